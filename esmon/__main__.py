@@ -1,0 +1,3 @@
+from esmon.cli import main
+
+main()

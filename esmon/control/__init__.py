@@ -1,0 +1,1 @@
+"""The stop protocol, for both sides. Standard library only."""

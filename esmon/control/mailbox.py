@@ -1,0 +1,158 @@
+"""The files through which a monitor and one job talk."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from esmon.control.files import Folder
+from esmon.control.messages import Card, Entry, Message, Receipt, Request, decode, encode
+
+STOP, PRIVATE = "STOP", ".esmon"
+CARD, RECEIPT, JOURNAL = "job.json", "receipt.json", "journal.jsonl"
+_T = TypeVar("_T")
+
+
+class Stage(StrEnum):
+    """How far a stop has come."""
+
+    REQUESTED = "requested"
+    SEEN = "seen"
+    STOPPED = "stopped"  # honoured, with nothing restored
+    RESTORED = "restored"
+
+
+@dataclass(frozen=True)
+class Mail:
+    """What a mailbox held at one moment, less what belongs to another attempt."""
+
+    card: Card | None = None
+    request: Request | None = None
+    receipt: Receipt | None = None
+    journal: tuple[Entry, ...] = ()
+    problems: tuple[tuple[Path, str], ...] = ()
+
+    @property
+    def attempt(self) -> str | None:
+        return self.card.attempt if self.card else None
+
+    @property
+    def stage(self) -> Stage | None:
+        if self.receipt:
+            if self.receipt.state != "stopped":
+                return None
+            return Stage.STOPPED if self.receipt.restored_step is None else Stage.RESTORED
+        if self.card and self.card.stopping:
+            return Stage.SEEN
+        return Stage.REQUESTED if self.request else None
+
+
+class Mailbox:
+    """The control files of the run at `path`: its folder, or its log file where runs share a folder."""
+
+    def __init__(self, path: Path) -> None:
+        folder, self._prefix = (path.parent, f"{path.name}.") if path.is_file() else (path, "")
+        self._folder, self._private = Folder(folder), Folder(folder, PRIVATE)
+        self.stop_path = folder / (self._prefix + STOP)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        """Every file that `read` looks at."""
+        return [self.stop_path, *(self._private.path / (self._prefix + n) for n in (CARD, RECEIPT, JOURNAL))]
+
+    def read(self) -> Mail:
+        problems: list[tuple[Path, str]] = []
+
+        def checked(read: Callable[[], _T], path: Path) -> _T | None:
+            try:
+                return read()
+            except (OSError, ValueError) as error:
+                problems.append((path, getattr(error, "strerror", None) or str(error)))
+                return None
+
+        _, card_path, receipt_path, journal_path = self.paths
+        # A job writes its receipt and then removes STOP; reading the other way round never misses both.
+        request = checked(self.read_request, self.stop_path)
+        card = checked(lambda: self._read(Card, CARD), card_path)
+        receipt = checked(lambda: self._read(Receipt, RECEIPT), receipt_path)
+        journal = checked(self._read_journal, journal_path) or ()
+        ours = (None, card.attempt if card else None)
+        return Mail(
+            card,
+            request if request and request.attempt in ours else None,
+            receipt if receipt and (not card or receipt.attempt in ours) else None,
+            journal,
+            tuple(problems),
+        )
+
+    def read_request(self) -> Request | None:
+        """Whatever `STOP` holds, whichever attempt it is for. Plain text is a person's reason."""
+        data = self._folder.read(self.stop_path.name)
+        if data is None:
+            return None
+        try:
+            return decode(Request, data)
+        except ValueError:
+            return Request(reason=data.decode(errors="replace").strip()[:200] or None)
+
+    def post(self, request: Request, rule: str | None = None) -> bool:
+        """Ask the job to stop, and return whether the request is new. Raises OSError if it cannot be written."""
+        name, data = self.stop_path.name, encode(request)
+        try:
+            standing = self.read_request()
+        except OSError:  # a link or the like, which no job honours
+            self._folder.replace(name, data)
+        else:
+            if standing is None:
+                if not self._folder.create(name, data):
+                    return False
+            elif standing.attempt in (None, request.attempt) and (
+                request.automatic or not standing.automatic
+            ):
+                return False
+            else:  # another attempt's, or the rule's, which a job may decline and a person overrules
+                self._folder.replace(name, data)
+        self.note(
+            Entry(
+                "requested",
+                attempt=request.attempt,
+                step=request.stop_step,
+                rule=rule,
+                evidence=request.reason,
+            )
+        )
+        return True
+
+    def remove_request(self) -> bool:
+        return self._folder.remove(self.stop_path.name)
+
+    def write_card(self, card: Card) -> None:
+        self._private.replace(self._prefix + CARD, encode(card))
+
+    def write_receipt(self, receipt: Receipt) -> None:
+        self._private.replace(self._prefix + RECEIPT, encode(receipt))
+
+    def remove_receipt(self) -> None:
+        self._private.remove(self._prefix + RECEIPT)
+
+    def note(self, entry: Entry) -> None:
+        """Add to the journal. A journal that cannot be written must never block a stop or end a job."""
+        signed = replace(entry, time=time.time(), who=entry.who or f"{os.uname().nodename}:{os.getpid()}")
+        with suppress(OSError):
+            self._private.append(self._prefix + JOURNAL, encode(signed))
+
+    def _read(self, kind: type[Message], name: str) -> Message | None:
+        data = self._private.read(self._prefix + name)
+        return None if data is None else decode(kind, data)
+
+    def _read_journal(self) -> tuple[Entry, ...]:
+        entries = []
+        for line in (self._private.read(self._prefix + JOURNAL) or b"").splitlines():
+            with suppress(ValueError):  # NFS can interleave two hosts' appends
+                entries.append(decode(Entry, line))
+        return tuple(entries)

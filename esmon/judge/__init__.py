@@ -1,0 +1,1 @@
+"""Runs to verdicts. Nothing here reads or writes."""

@@ -1,0 +1,77 @@
+"""What judging a run concludes."""
+
+from dataclasses import dataclass
+
+from esmon.settings import Mode
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a job says about itself."""
+
+    metric: str | None = None
+    mode: Mode | None = None
+    planned_steps: int | None = None
+    patience_from: int | None = None  # evaluations up to this step use up no patience
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    mode: Mode
+    why: str  # a phrase: how it was picked
+
+
+@dataclass(frozen=True)
+class Point:
+    step: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Stop:
+    step: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A reason to wait although patience has run out."""
+
+    name: str
+    phrase: str
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where the rule stands at the latest evaluation."""
+
+    latest: Point
+    best: Point | None  # of all evaluations so far; None while none is finite
+    waited: int  # evaluations in a row without an improvement
+    patience: int
+    target: float | None  # what the next evaluation must reach to count as an improvement
+    holds: tuple[Hold, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    step: int | None
+    message: str  # the evidence, and what to do
+
+
+@dataclass(frozen=True)
+class Verdict:
+    metric: Metric | None = None
+    refusal: str | None = None  # why nothing is judged, when there is no metric
+    evaluations: int = 0
+    best: Point | None = None  # up to the first firing
+    stop: Stop | None = None  # the first firing: what an audit reports
+    due: Stop | None = None  # the rule holds now: what a live monitor acts on
+    standing: Standing | None = None
+    training_loss: str | None = None  # the names of the series that go with the metric
+    validation_loss: str | None = None
+    validation_score: str | None = None
+    learning_rate: str | None = None
+    findings: tuple[Finding, ...] = ()

@@ -1,0 +1,1 @@
+"""Files to runs: discovery, readers, following, and the event writer that jobs use."""

@@ -1,0 +1,52 @@
+"""What every reader hands over: the points that a file has gained, in the file's own order."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple, Protocol
+
+from esmon.series import Floats, Ints
+
+
+class Column(NamedTuple):
+    """One name's points."""
+
+    steps: Ints
+    values: Floats
+    times: Floats  # NaN where the log has none
+    positions: Ints  # never falling within a file, and comparable across its names: a record or row number
+
+
+class Start(NamedTuple):
+    """A marker by which a job says that it trains again from `step`."""
+
+    step: int
+    time: float
+    position: int  # points before this position were logged before the marker
+
+
+class Points(Protocol):
+    """Points under many names. A column may be cut out only when it is asked for."""
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """How many points each name has here; never zero."""
+
+    def column(self, name: str) -> Column: ...
+
+
+@dataclass
+class Batch:
+    """What one stretch of a file held."""
+
+    points: Points
+    starts: list[Start] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # each names the cause and the byte or line
+
+
+class Reader(Protocol):
+    """Follows one file. Whoever owns it makes a new one when the file is truncated or replaced."""
+
+    offset: int  # bytes consumed; a half-written tail lies beyond, to be read again
+
+    def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
+        """Yield what lies between `offset` and `size`."""

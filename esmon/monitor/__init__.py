@@ -1,0 +1,1 @@
+"""Joins logs, control files and the judge into frozen snapshots."""

@@ -1,0 +1,47 @@
+"""Frozen views of the watched runs: all that a screen or a report is handed."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from esmon.control.mailbox import Mail
+from esmon.judge.verdict import Verdict
+from esmon.series import Problem, Run
+from esmon.settings import Rule
+
+
+class State(StrEnum):
+    """What a run needs from the user, most urgent first."""
+
+    STOP_NOW = "stop now"  # alive, and the rule holds
+    REQUESTED = "requested"  # a sentinel is written, and the job has not answered
+    SEEN = "seen"  # the job is winding up
+    FAILED = "failed"
+    HELD = "held"  # out of patience, with a reason to wait
+    WAITING = "waiting"  # using up patience
+    IMPROVING = "improving"
+    UNJUDGED = "unjudged"  # alive, with nothing to judge
+    INTERRUPTED = "interrupted"
+    RESTORED = "restored"
+    STOPPED = "stopped"
+    FINISHED = "finished"
+    QUIET = "quiet"  # no receipt, and no sign of life since this monitor began
+
+
+@dataclass(frozen=True, eq=False)
+class RunSnapshot:
+    """The same object is handed over again for as long as nothing about the run changes."""
+
+    run: Run
+    rule: Rule
+    verdict: Verdict
+    mail: Mail
+    alive: bool
+    state: State
+    why: str  # a phrase that goes with the state
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    runs: tuple[RunSnapshot, ...] = ()  # by name
+    problems: tuple[Problem, ...] = ()
+    armed: bool = False

@@ -1,0 +1,70 @@
+"""Runs and their series, as numpy columns. Nothing here changes once it is made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Every point logged under one name, in the order it was logged."""
+
+    name: str
+    steps: Ints
+    values: Floats  # as logged: float32 from most event files
+    times: Floats  # seconds on the job's clock; NaN where the log has none
+    moments: Floats  # a clock that the run's series share: the time or, without one, the row
+    superseded: Flags | None = None  # None when every point is current
+    fresh: bool = True  # whether the last current point was logged since the job last started
+    per_batch: bool = False  # the step is a batch counter that keeps returning to its start
+
+    @classmethod
+    def of(cls, name: str, steps: Sequence[int] | Ints, values: Sequence[float] | Floats) -> "Series":
+        """A series that has no wall times and never restarted."""
+        axis = np.asarray(steps, dtype=np.int64)
+        return cls(name, axis, np.asarray(values) * 1.0, np.full(len(axis), np.nan), axis.astype(float))
+
+    @cached_property
+    def current(self) -> "Series":
+        """The points that no restart has superseded: the only ones that may be judged."""
+        if self.superseded is None:
+            return self
+        columns = (c[~self.superseded] for c in (self.steps, self.values, self.times, self.moments))
+        steps, values, times, moments = columns
+        return Series(self.name, steps, values, times, moments, None, self.fresh, self.per_batch)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One training job's log."""
+
+    name: str  # readable, and unique among the runs read together
+    path: Path  # its folder, or its file where several runs share a folder
+    series: Mapping[
+        str, Series
+    ]  # may build a series when it is first asked for, so ask only for those needed
+    points: int
+    restarts: tuple[int, ...] = ()  # the steps from which training started again
+    hyperparameters: Mapping[str, str | float | bool] = field(default_factory=dict)
+    planned_steps: int | None = None  # where the log says how long the job means to run
+    modified: float | None = None  # the file system's time of the last write; for display only
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with one file."""
+
+    path: Path
+    message: str
