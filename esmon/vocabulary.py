@@ -1,0 +1,165 @@
+"""What a series' name says about it. To teach esmon a name, add a word to a table here."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from esmon.settings import Mode
+
+Split = Literal["train", "val", "test"]
+Kind = Literal["loss", "score", "lr", "other"]
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+TRAIN = _words("train training trn tr rollout")
+VALIDATION = _words(
+    "val valid validation validate validating vld dev eval evaluation evaluate holdout heldout"
+)
+TEST = _words("test testing tst")
+
+LOSSES = _words("loss losses nll xent crossentropy ce bce cost divergence criterion")
+LEARNING_RATES = _words("lr lrs learningrate")
+
+
+class Score(NamedTuple):
+    words: tuple[str, ...]  # the most telling first
+    mode: Mode
+    bounded: bool = False  # a fraction or a percentage
+    headline: bool = True  # False: one side of a trade-off, which a useless model can max out
+
+
+SCORES = (
+    Score(_words("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
+    Score(_words("accuracy acc top1 prec1 aacc f1 fscore fmeasure fbeta exactmatch em"), "max", bounded=True),
+    Score(_words("auc auroc rocauc aucroc auprc prauc prc macc bleu sacrebleu rougel"), "max", bounded=True),
+    Score(_words("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
+    Score(_words("reward rew return returns psnr ssim cider mcc matthews kappa qwk r2 ccc"), "max"),
+    Score(
+        _words("spearman spearmanr pearson pearsonr correlation sisdr sdr pesq stoi likelihood loglik"), "max"
+    ),
+    Score(_words("wer cer eer error err fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"), "min"),
+    Score(_words("perplexity ppl bpc bpd bpb brier"), "min"),
+    Score(_words("precision prec recall sensitivity specificity ar top5 hit success"), "max", True, False),
+)
+# Too costly to compute on training batches, so they are validation scores even with no split in the name.
+EVALUATION_ONLY = _words("map ap ar pq nds bleu sacrebleu rouge rougel rougelsum meteor cider fid")
+
+# Any of these makes a series a timing, a count or a figure about a metric, and not the metric itself.
+NOT_A_METRIC = _words(
+    "time runtime duration elapsed eta sec secs second seconds fps speed throughput memory mem num number count "
+    "n support std stdev stddev var stderr sem ci norm grad gradient best min max gap diff delta ratio scale "
+    "weight weights coeff threshold patience len length pos rank config hp hparam hparams"
+)
+PER_CLASS = _words("class classwise perclass label category")
+PER_BATCH = _words("step batch iter iteration minibatch running")
+# These say nothing about which figure is meant.
+FILLER = _words(
+    "epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient index "
+    "rate macro micro weighted balanced binary categorical sparse multiclass absolute squared root log roc at "
+    "neg negative ray tune coco bbox pascal voc b per set data"
+)
+# Spellings that word-splitting would tear apart, or that mean another word.
+_PHRASES = {
+    r"learning[\W_]?rate": "lr",
+    r"(?:acc(?:uracy)?|prec(?:ision)?|top)[\W_]?([15])(?![0-9])": r"top\1",
+    r"(?:m[\W_]?|mean[\W_])io[\W_]?u": "miou",
+    r"average[\W_]?precision": "ap",
+    r"50[\W_]95|0\.5:0\.95": "",
+    r"cross[\W_]?entropy": "xent",
+    r"exact[\W_]match": "exactmatch",
+    r"f[\W_](score|measure|beta)": r"f\1",
+    r"held[\W_]out|hold[\W_]out": "holdout",
+    r"rouge[\W_]l\b": "rougel",
+}
+_SCORE_OF = {word: score for score in SCORES for word in score.words}
+_PREFERENCE = {word: place for place, word in enumerate(_SCORE_OF)}
+_SPLITS = TRAIN + VALIDATION + TEST
+_MEASURES = frozenset((*LOSSES, *LEARNING_RATES, *_SCORE_OF))
+_KNOWN = _MEASURES.union(_SPLITS, FILLER)
+_PHRASE_PATTERNS = [(re.compile(rf"(?<![a-z])(?:{p})", re.I), f" {word} ") for p, word in _PHRASES.items()]
+
+
+@dataclass(frozen=True)
+class Role:
+    split: Split | None = None
+    kind: Kind = "other"
+    mode: Mode | None = None
+    word: str | None = None  # the word that gave the kind
+    qualifiers: tuple[str, ...] = ()  # the words left unexplained: a class, a head, a data set, a cut-off
+
+    @property
+    def score(self) -> Score | None:
+        return _SCORE_OF[self.word] if self.kind == "score" and self.word else None
+
+    @property
+    def preference(self) -> int:
+        return _PREFERENCE.get(self.word or "", 0)
+
+
+@lru_cache(maxsize=1 << 16)
+def role_of(name: str) -> Role:
+    parts = [words_of(part) for part in name.split("/")]
+    words = [word for part in parts for word in part]
+    split = _split(parts)
+    measures = sorted(_MEASURES.intersection(words), key=_precedence)
+    if not measures or any(word in NOT_A_METRIC for word in words):
+        return Role(split)
+
+    word = measures[0]
+    synonyms = _SCORE_OF[word].words if word in _SCORE_OF else LOSSES
+    explained = {word, *synonyms, *_SPLITS, *FILLER, "top1"}
+    qualifiers = tuple(w for w in words if w not in explained)
+    if word in LEARNING_RATES:
+        return Role(split, "lr", None, word, qualifiers)
+    mode: Mode = _SCORE_OF[word].mode if word in _SCORE_OF else "min"
+    if "neg" in words or "negative" in words:
+        # "neg_loss" mirrors the loss, but "loss_neg" may as well be the loss on negative pairs.
+        after = words[words.index("neg" if "neg" in words else "negative") :]
+        if word not in after:
+            return Role(split)
+        mode = "max" if mode == "min" else "min"
+    return Role(split, "loss" if word in LOSSES else "score", mode, word, qualifiers)
+
+
+def words_of(text: str) -> list[str]:
+    """`valTop1Acc` and `val_top1/acc` both give val, top1, acc."""
+    for pattern, word in _PHRASE_PATTERNS:
+        text = pattern.sub(word, text)
+    return [word for chunk in re.findall(r"[^\W_]+", text) for word in _unglued(chunk)]
+
+
+def _unglued(chunk: str) -> list[str]:
+    word = chunk.lower()
+    if word in _KNOWN:
+        return [word]
+    if numbered := re.fullmatch(r"(\D+)(\d+)", chunk):
+        return [*_unglued(numbered[1]), numbered[2]]
+    for split in _SPLITS:
+        if word.startswith(split) and word[len(split) :] in _MEASURES:
+            return [split, word[len(split) :]]
+    humps = re.split(r"(?<=[a-z0-9])(?=[A-Z])", chunk, maxsplit=16)
+    return [word] if len(humps) == 1 else [w for hump in humps for w in _unglued(hump)]
+
+
+def _split(parts: list[list[str]]) -> Split | None:
+    """Test wins anywhere. Else the last part decides: the HF Trainer files `val_loss` under `train/`."""
+    if any(word in TEST for part in parts for word in part):
+        return "test"
+    for part in reversed(parts):
+        if any(word in TRAIN for word in part):
+            return "train"
+        if any(word in VALIDATION for word in part):
+            return "val"
+    return None
+
+
+def _precedence(word: str) -> tuple[int, int, str]:
+    """Which of a name's words says what it is: `dice_loss` is a loss, `top1_err` an error, `top5_acc` top-5."""
+    if word in _SCORE_OF:
+        score = _SCORE_OF[word]
+        return 1 if score.mode == "min" else 2 if not score.headline else 3, _PREFERENCE[word], word
+    return (0 if word in LOSSES else 4), 0, word
