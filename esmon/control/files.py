@@ -1,16 +1,18 @@
-"""Small files in a folder that others can write to: they appear whole, and no link is followed."""
+"""Files in a folder that others can write to: they appear whole, and no link is followed."""
 
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedWriter
 from pathlib import Path
 
 # O_NONBLOCK keeps a FIFO planted under one of our names from hanging the caller.
 _CAREFUL = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 READ_LIMIT = 1 << 20
+Content = bytes | Callable[[BufferedWriter], object]  # or a function that streams it, for a large file
 
 
 class Folder:
@@ -28,7 +30,7 @@ class Folder:
         except FileNotFoundError:
             return None
 
-    def replace(self, name: str, data: bytes) -> None:
+    def replace(self, name: str, data: Content) -> None:
         with self._staged(name, data) as (folder, draft):
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
@@ -43,6 +45,8 @@ class Folder:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
                 # Mounted buckets and SMB shares: whole still, but the last of two at once wins.
+                if os.path.lexists(self.path / name):
+                    return False
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             return True
 
@@ -57,6 +61,24 @@ class Folder:
             return True
         return False
 
+    def take(self, name: str) -> bytes | None:
+        """Remove `name` and return what it held at that very moment, or None if it is absent."""
+        draft = _draft_of(name)
+        try:
+            with self._opened() as folder:
+                os.rename(name, draft, src_dir_fd=folder, dst_dir_fd=folder)
+        except FileNotFoundError:
+            return None
+        try:
+            return self.read(draft)
+        finally:
+            self.remove(draft)
+
+    def remove_drafts(self, name: str) -> None:
+        """Remove what a killed writer of `name` left half-written."""
+        for draft in self.path.glob(f".{name}.*.tmp"):
+            self.remove(draft.name)
+
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[int]:
         if create and self._is_child:
@@ -69,8 +91,8 @@ class Folder:
             os.close(folder)
 
     @contextmanager
-    def _staged(self, name: str, data: bytes) -> Iterator[tuple[int, str]]:
-        draft = f".{name}.{os.urandom(6).hex()}.tmp"
+    def _staged(self, name: str, data: Content) -> Iterator[tuple[int, str]]:
+        draft = _draft_of(name)
         with self._opened(create=True) as folder:
             try:
                 with _plain_file(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
@@ -93,6 +115,13 @@ def _plain_file(folder: int, name: str, flags: int) -> Iterator[int]:
         os.close(file)
 
 
-def _write_all(file: int, data: bytes) -> None:
+def _draft_of(name: str) -> str:
+    return f".{name}.{os.urandom(6).hex()}.tmp"
+
+
+def _write_all(file: int, data: Content) -> None:
     with open(file, "wb", closefd=False) as stream:
-        stream.write(data)
+        if isinstance(data, bytes):
+            stream.write(data)
+        else:
+            data(stream)

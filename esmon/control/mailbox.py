@@ -91,32 +91,17 @@ class Mailbox:
         )
 
     def read_request(self) -> Request | None:
-        """Whatever `STOP` holds, whichever attempt it is for. Plain text is a person's reason."""
+        """Whatever `STOP` holds, whichever attempt it is for."""
         data = self._folder.read(self.stop_path.name)
-        if data is None:
-            return None
-        try:
-            return decode(Request, data)
-        except ValueError:
-            return Request(reason=data.decode(errors="replace").strip()[:200] or None)
+        return None if data is None else _as_request(data)
 
     def post(self, request: Request, rule: str | None = None) -> bool:
-        """Ask the job to stop, and return whether the request is new. Raises OSError if it cannot be written."""
+        """Ask the job to stop; return whether the request is new. Raises OSError if the disk refuses."""
         name, data = self.stop_path.name, encode(request)
-        try:
-            standing = self.read_request()
-        except OSError:  # a link or the like, which no job honours
-            self._folder.replace(name, data)
-        else:
-            if standing is None:
-                if not self._folder.create(name, data):
-                    return False
-            elif standing.attempt in (None, request.attempt) and (
-                request.automatic or not standing.automatic
-            ):
+        if not self._folder.create(name, data):
+            if not self._may_displace(request):
                 return False
-            else:  # another attempt's, or the rule's, which a job may decline and a person overrules
-                self._folder.replace(name, data)
+            self._folder.replace(name, data)
         self.note(
             Entry(
                 "requested",
@@ -130,6 +115,12 @@ class Mailbox:
 
     def remove_request(self) -> bool:
         return self._folder.remove(self.stop_path.name)
+
+    def withdraw(self, request: Request) -> None:
+        """Remove `request`, but not one that has taken its place since it was read."""
+        data = self._folder.take(self.stop_path.name)
+        if data is not None and _as_request(data) != request:
+            self._folder.replace(self.stop_path.name, data)
 
     def write_card(self, card: Card) -> None:
         self._private.replace(self._prefix + CARD, encode(card))
@@ -146,6 +137,14 @@ class Mailbox:
         with suppress(OSError):
             self._private.append(self._prefix + JOURNAL, encode(signed))
 
+    def _may_displace(self, request: Request) -> bool:
+        """A request that no job would honour gives way to any other, and the rule's to a person's."""
+        mail = self.read()
+        if mail.request is None:
+            return True
+        is_current = request.attempt in (None, mail.attempt)
+        return is_current and mail.request.automatic and not request.automatic
+
     def _read(self, kind: type[Message], name: str) -> Message | None:
         data = self._private.read(self._prefix + name)
         return None if data is None else decode(kind, data)
@@ -156,3 +155,11 @@ class Mailbox:
             with suppress(ValueError):  # NFS can interleave two hosts' appends
                 entries.append(decode(Entry, line))
         return tuple(entries)
+
+
+def _as_request(data: bytes) -> Request:
+    """Plain text is a person's reason."""
+    try:
+        return decode(Request, data)
+    except ValueError:
+        return Request(reason=data.decode(errors="replace").strip()[:200] or None)

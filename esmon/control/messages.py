@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 from esmon.settings import Mode
 
 FORMAT = 1
+Ending = Literal["stopped", "finished", "interrupted", "failed"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Receipt:
     """`.esmon/receipt.json`: how the job ended."""
 
     attempt: str | None = None
-    state: Literal["stopped", "finished", "interrupted", "failed"] | None = None
+    state: Ending | None = None
     reason: str | None = None
     last_step: int | None = None
     metric: str | None = None
@@ -104,5 +105,5 @@ def _fits(value: object, kind: Any) -> bool:
     if isinstance(value, int) and abs(value) >= 2**63:
         return False
     if kind is float:
-        return isinstance(value, int | float) and math.isfinite(value)
+        return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
     return type(value) is kind

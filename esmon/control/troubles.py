@@ -1,0 +1,28 @@
+"""Disk errors that must not end a training job."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class Troubles:
+    """Turns an OSError into a warning, once for as long as the same task keeps failing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._failing: set[str] = set()
+
+    @contextmanager
+    def survived(self, task: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if task not in self._failing:
+                self._failing.add(task)
+                # Unlike print and warnings.warn, logging cannot raise, even with stderr on the full disk.
+                logging.getLogger("esmon").warning(
+                    "esmon: cannot %s in %s: %s", task, self._folder, error.strerror or error
+                )
+        else:
+            self._failing.discard(task)

@@ -1,0 +1,5 @@
+"""The torch harness."""
+
+from esmon.train.loop import Result, fit
+
+__all__ = ["Result", "fit"]
