@@ -1,0 +1,57 @@
+"""The frame around each event, and its checksums.
+
+A record is an 8-byte length, the length's checksum, the data, and the data's checksum. A checksum is a
+CRC32C, "masked" by a rotation and an addition.
+"""
+
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from esmon.series import Ints
+
+LENGTH = 8
+CHECKSUM = 4
+HEADER = LENGTH + CHECKSUM
+FRAME = HEADER + CHECKSUM
+
+_MASK = 0xA282EAD8
+# Data followed by `its CRC ^ _REWIND` has a CRC of 0, like no data at all.
+_REWIND = 0x9BE09BAB
+
+
+def checksum(pieces: Iterable[bytes]) -> bytes:
+    """The checksum of the joined pieces, as it is stored."""
+    crc = 0
+    for piece in pieces:
+        crc = google_crc32c.extend(crc, piece)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
+
+
+def claimed_length(header: bytes) -> int | None:
+    """The length of a record's data, or None if the header is short or fails its checksum."""
+    length = header[:LENGTH]
+    return int.from_bytes(length, "little") if checksum([length]) == header[LENGTH:] else None
+
+
+def at_every_byte(block: NDArray[np.uint8], dtype: DTypeLike) -> NDArray[Any]:
+    """A view whose item i is the `dtype` that starts at byte i, to gather unaligned fields by indexing."""
+    return np.ndarray((len(block) - np.dtype(dtype).itemsize + 1,), dtype, block, strides=(1,))
+
+
+def all_intact(block: NDArray[np.uint8], bounds: Ints) -> bool:
+    """Check both checksums of all the records between `bounds`, which start at 0. Overwrites the checksums.
+
+    Each stored checksum is replaced by the word that takes a running CRC back to its initial state if, and
+    only if, the checksum was right. One hardware CRC over the whole block then comes out as 0. One bad
+    record is caught exactly as its own check would catch it; several cancel out once in 2**32 times.
+    """
+    words = at_every_byte(block, "<u4")
+    for places in (bounds[:-1] + LENGTH, bounds[1:] - CHECKSUM):
+        rotated = words[places] - np.uint32(_MASK)
+        words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_REWIND)
+    return bool(google_crc32c.value(block[: bounds[-1]]) == 0)

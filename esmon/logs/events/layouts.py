@@ -1,0 +1,194 @@
+"""Decodes records by the thousand, by recognising them as ones that were decoded before.
+
+A record is a head (time and step) and a body (the summary). Under one tag, bodies differ in the value's
+bytes alone. So a body that `decoding` has explained, with its values blanked, becomes a template, and
+templates whose values lie at the same distances from the end share a layout. Bodies are gathered as the rows
+of a matrix and blanked likewise; a hash picks a template for each, and a comparison of every byte confirms
+it. Times, steps and values are then cut out as columns.
+"""
+
+import random
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from esmon.logs.events.checksums import CHECKSUM, HEADER, at_every_byte
+from esmon.logs.events.columns import Rows, Sources
+from esmon.logs.events.decoding import SCALARS, STEP, WALL_TIME, Event, MalformedError, decode
+from esmon.logs.events.framing import Single
+from esmon.logs.events.stretches import Stretch
+from esmon.series import Flags, Floats, Ints
+
+MAX_LAYOUTS = 32
+MAX_TEMPLATE_BYTES = 1 << 22
+_FEW = 16  # so few records are quicker to decode one by one
+
+Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
+Words = NDArray[np.uint64]
+
+_HEAD = np.dtype([("time_key", "u1"), ("time", "<f8"), ("step_field", "<u8")])
+_EACH_BYTE = 0x0101010101010101
+
+
+class _Heads(NamedTuple):
+    times: Floats
+    steps: Ints
+    ends: Ints  # of the bodies
+    sizes: Ints  # of the bodies; not positive where the head is unusual
+
+
+def _heads(stretch: Stretch) -> _Heads:
+    """Read a time, then a step of up to seven bytes or none, from the start of every record."""
+    starts, ends = stretch.bounds[:-1] + HEADER, stretch.bounds[1:] - CHECKSUM
+    places = at_every_byte(stretch.block, f"V{_HEAD.itemsize}")
+    heads = places[np.minimum(starts, len(places) - 1)].view(_HEAD)
+    field = heads["step_field"].copy()
+    has_step = field.astype(np.uint8) == STEP
+    field >>= 8
+    last_bytes = ~field & 0x80 * _EACH_BYTE
+    in_step = (last_bytes ^ (last_bytes - 1)) * has_step  # every bit up to the varint's end
+    widths = (((in_step & _EACH_BYTE) * _EACH_BYTE) >> 56).view(np.int64)
+    steps = field & in_step
+    steps = steps & 0x007F007F007F007F | (steps & 0x7F007F007F007F00) >> 1
+    steps = steps & 0x00003FFF00003FFF | (steps & 0x3FFF00003FFF0000) >> 2
+    steps = steps & 0x000000000FFFFFFF | (steps & 0x0FFFFFFF00000000) >> 4
+    sizes = (ends - starts - 9 - has_step - widths) * ((heads["time_key"] == WALL_TIME) & (widths < 8))
+    return _Heads(heads["time"].copy(), steps.view(np.int64), ends, sizes)
+
+
+class _Table:
+    """A layout's templates as arrays: one row each, padded on the left with zeros."""
+
+    def __init__(self, holes: Holes, templates: dict[bytes, list[int]]) -> None:
+        self._holes = holes
+        self._sizes = np.array(list(map(len, templates)))
+        self._shortest, self._longest = int(self._sizes.min()), int(self._sizes.max())
+        self._width = width = -(-self._longest // 8) * 8
+        self._rows = _words(b"".join(body.rjust(width, b"\0") for body in templates), width)
+        self._sources = np.array(list(templates.values()))
+        self._unblanked = _words(_blanked(b"\xff" * width, holes), width)
+        # Item n keeps a row's last n bytes.
+        self._trims = at_every_byte(np.repeat(np.array([0, 255], np.uint8), width), f"V{width}")
+        self._factors = _words(random.Random(0).randbytes(width), width)[0] | 1
+        hashes = self._hash(self._rows)
+        self._by_hash = hashes.argsort()
+        self._sorted_hashes = hashes[self._by_hash]
+
+    def _hash(self, rows: Words) -> Words:
+        return (rows ^ rows >> 29) @ self._factors
+
+    def match(self, stretch: Stretch, heads: _Heads, unread: Flags) -> Rows | None:
+        """The points of the unread records that fit a template; marks those as read."""
+        likely = (
+            (heads.sizes >= self._shortest) & (heads.sizes <= self._longest) & (heads.ends >= self._width)
+        )
+        records = (likely & unread).nonzero()[0]
+        if not len(records):
+            return None
+        sizes = heads.sizes[records]
+        bodies = at_every_byte(stretch.block, f"V{self._width}")[heads.ends[records] - self._width]
+        rows = _words(bodies, self._width) & _words(self._trims[sizes], self._width) & self._unblanked
+        templates = self._by_hash.take(self._sorted_hashes.searchsorted(self._hash(rows)), mode="clip")
+        fits = self._sizes[templates] == sizes
+        fits[(rows != self._rows.take(templates, axis=0)).ravel().nonzero()[0] // rows.shape[1]] = False
+        if not fits.all():
+            records, bodies, templates = records[fits], bodies[fits], templates[fits]
+        if not len(records):
+            return None
+        unread[records] = False
+        values = [bodies.getfield(form, self._width - distance) for distance, form in self._holes]
+        double = any(form not in ("<f", "<e") for _, form in self._holes)
+        records = records.repeat(len(values))
+        return Rows(
+            stretch.offsets[records],
+            self._sources.take(templates, axis=0).ravel(),
+            heads.steps[records],
+            heads.times[records],
+            np.stack(values, axis=1, dtype=np.float64 if double else np.float32).ravel(),
+        )
+
+
+class _Layout:
+    def __init__(self, holes: Holes) -> None:
+        self._holes = holes
+        self._templates: dict[bytes, list[int]] = {}  # to the numbers of their values' sources
+
+    def add(self, body: bytes, sources: list[int]) -> bool:
+        """Returns whether it was new."""
+        template = _blanked(body, self._holes)
+        if template in self._templates:
+            return False
+        self._templates[template] = sources
+        vars(self).pop("table", None)
+        return True
+
+    @cached_property
+    def table(self) -> _Table:
+        return _Table(self._holes, self._templates)
+
+
+class Layouts:
+    """What has been learnt so far. It holds for any file, but serves one thread."""
+
+    def __init__(self) -> None:
+        self.sources = Sources()
+        self._layouts: dict[tuple[Holes, int], _Layout] = {}
+        self._template_bytes = 0
+
+    @property
+    def full(self) -> bool:
+        return len(self._layouts) >= MAX_LAYOUTS or self._template_bytes >= MAX_TEMPLATE_BYTES
+
+    def read(self, stretch: Stretch) -> Iterator[Rows | Single]:
+        """Yield every record, in no order. Those that fit no template are decoded singly, and learnt from."""
+        unread = np.ones(len(stretch.offsets), bool)
+        heads = _heads(stretch) if len(unread) > _FEW else None
+        untried = set(self._layouts.values())
+        lessons = _FEW
+        while len(rest := unread.nonzero()[0]):
+            if heads and untried and len(rest) > _FEW:
+                yield from filter(None, (layout.table.match(stretch, heads, unread) for layout in untried))
+                untried = set()
+                continue
+            unread[rest[:lessons]] = False
+            for index in rest[:lessons].tolist():
+                data = stretch.block[stretch.bounds[index] + HEADER : stretch.bounds[index + 1] - CHECKSUM]
+                yield Single(int(stretch.offsets[index]), self._decode(data.tobytes(), untried))
+            lessons *= 2
+
+    def _decode(self, data: bytes, changed: set[_Layout]) -> Event | None:
+        try:
+            event = decode(data, 0, len(data))
+        except MalformedError:
+            return None
+        if layout := self._learn(data, event):
+            changed.add(layout)
+        return event
+
+    def _learn(self, data: bytes, event: Event) -> _Layout | None:
+        holes = tuple((len(data) - each.place, each.format) for each in event.scalars if each.place)
+        ours = [each.source for each in event.scalars if each.source.plugin in (SCALARS, None)]
+        if self.full or event.body is None or not 0 < len(holes) == len(ours) == len(event.scalars):
+            return None
+        body = data[event.body :]
+        # Rows are as wide as the longest template, so very unequal ones are kept apart.
+        layout = self._layouts.setdefault((holes, (len(body) // 128).bit_length()), _Layout(holes))
+        if not layout.add(body, list(map(self.sources.number, ours))):
+            return None
+        self._template_bytes += len(body)
+        return layout
+
+
+def _blanked(body: bytes, holes: Holes) -> bytes:
+    blank = bytearray(body)
+    for distance, form in holes:
+        struct.pack_into(form, blank, len(body) - distance, 0)
+    return bytes(blank)
+
+
+def _words(rows: bytes | NDArray[np.void], width: int) -> Words:
+    return np.frombuffer(rows, np.uint64).reshape(-1, width // 8)

@@ -1,0 +1,134 @@
+"""Gathers a file's records into batches of points, start markers and problems."""
+
+import threading
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from esmon.logs.events.columns import EventPoints, Rows, Sources, merged
+from esmon.logs.events.decoding import SCALARS, Event
+from esmon.logs.events.framing import MAX_BLOCK, Damage, Framer, Single
+from esmon.logs.events.layouts import Layouts
+from esmon.logs.events.stretches import Stretch, joined
+from esmon.logs.events.view import FileView
+from esmon.logs.points import Batch, Start
+
+MAX_PROBLEMS = 10  # listed for one file
+_MAX_SOURCES = 1 << 16
+_SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
+
+Found = Stretch | Single | Damage
+
+
+class _Learnt(threading.local):
+    """A sweep's files are alike, so readers share what they learn."""
+
+    def __init__(self) -> None:
+        self._layouts = Layouts()
+
+    def layouts(self) -> Layouts:
+        if self._layouts.full or len(self._layouts.sources) > _MAX_SOURCES:
+            self._layouts = Layouts()
+        return self._layouts
+
+
+_learnt = _Learnt()
+
+
+class EventReader:
+    """Follows one event file."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self._framer = Framer()
+        self._points = 0
+        self._problems = 0
+        self._met_non_event = False
+        self._other_plugins: dict[str, int] = {}  # the offset at which such a plugin claimed each tag
+
+    def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
+        """Yield what lies between `offset` and `size`."""
+        found: list[Found] = []
+        weight = 0
+        failure = None
+        try:
+            for each in self._framer.advance(FileView(file, size)):
+                found.append(each)
+                weight += _weight(each)
+                if weight >= MAX_BLOCK * 3 // 4:
+                    yield self._batch(found)
+                    found, weight = [], 0
+        except OSError as error:
+            failure = error  # what came before it must not be lost
+        if found:
+            yield self._batch(found)
+        self.offset = self._framer.offset
+        if failure:
+            raise failure
+
+    @np.errstate(invalid="ignore")  # widening a signalling NaN would warn
+    def _batch(self, found: list[Found]) -> Batch:
+        self.offset = self._framer.offset
+        layouts = _learnt.layouts()
+        stretches = [each for each in found if isinstance(each, Stretch)]
+        read = [*found, *layouts.read(joined(stretches))] if stretches else found
+        singles = sorted(each for each in read if isinstance(each, Single))
+        events = [(offset, event) for offset, event in singles if event]
+        parts = [each for each in read if isinstance(each, Rows)]
+        if not parts or any(event.scalars for _, event in events):
+            parts.append(self._rows(events, layouts.sources))
+        rows = self._without_other_plugins(merged(parts), layouts.sources)
+        starts = [
+            Start(event.step, event.time, self._points + int(rows.offsets.searchsorted(offset)))
+            for offset, event in events
+            if event.is_start
+        ]
+        points = EventPoints(rows, layouts.sources, self._points)
+        self._points += len(rows.offsets)
+        return Batch(
+            points, starts, self._report([each for each in found if isinstance(each, Damage)], singles)
+        )
+
+    def _rows(self, events: list[tuple[int, Event]], sources: Sources) -> Rows:
+        points = []
+        for offset, event in events:
+            for source, value, _, _ in event.scalars:
+                if source.plugin in (SCALARS, None):
+                    points.append((offset, sources.number(source), event.step, event.time, value))
+                else:
+                    self._other_plugins.setdefault(source.name, offset)
+        table = np.array(points, "i8,i8,i8,f8,f8")
+        return Rows._make(table[name].copy() for name in table.dtype.names or ())
+
+    def _without_other_plugins(self, rows: Rows, sources: Sources) -> Rows:
+        """TensorFlow may name a tensor's plugin only in its tag's first event."""
+        if not self._other_plugins:
+            return rows
+        numbers, inverse = np.unique(rows.sources, return_inverse=True)
+        present = (sources[number] for number in numbers.tolist())
+        claims = [self._other_plugins.get(s.name, np.inf) if s.plugin is None else np.inf for s in present]
+        return rows.take((rows.offsets <= np.array(claims)[inverse]).nonzero()[0])
+
+    def _report(self, damage: list[Damage], singles: list[Single]) -> list[str]:
+        non_event = next((offset for offset, event in singles if event is None), None)
+        if non_event is not None and not self._met_non_event:
+            self._met_non_event = True
+            damage.append(
+                Damage(non_event, f"skipped records that are not events, the first at byte {non_event}")
+            )
+        messages = []
+        for offset, message in sorted(damage):
+            self._problems += 1
+            if self._problems <= MAX_PROBLEMS:
+                messages.append(message)
+            elif self._problems == MAX_PROBLEMS + 1:
+                messages.append(f"more damage from byte {offset} on is skipped, but not listed")
+        return messages
+
+
+def _weight(found: Found) -> int:
+    if isinstance(found, Stretch):
+        return len(found.block)
+    scalars = len(found.event.scalars) if isinstance(found, Single) and found.event else 0
+    return _SINGLE_WEIGHT * (1 + scalars)
