@@ -1,7 +1,7 @@
 """Runs and their series, as numpy columns. Nothing here changes once it is made."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
+WALL_CLOCK = "wall"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,8 @@ class Series:
     steps: Ints
     values: Floats  # as logged: float32 from most event files
     times: Floats  # seconds on the job's clock; NaN where the log has none
-    moments: Floats  # a clock that the run's series share: the time or, without one, the row
+    moments: Floats  # when each was logged: the time in event files, the row in a table
+    clock: str = ""  # moments compare only between series with the same clock
     superseded: Flags | None = None  # None when every point is current
     fresh: bool = True  # whether the last current point was logged since the job last started
     per_batch: bool = False  # the step is a batch counter that keeps returning to its start
@@ -38,9 +40,15 @@ class Series:
         """The points that no restart has superseded: the only ones that may be judged."""
         if self.superseded is None:
             return self
-        columns = (c[~self.superseded] for c in (self.steps, self.values, self.times, self.moments))
-        steps, values, times, moments = columns
-        return Series(self.name, steps, values, times, moments, None, self.fresh, self.per_batch)
+        kept = ~self.superseded
+        return replace(
+            self,
+            steps=self.steps[kept],
+            values=self.values[kept],
+            times=self.times[kept],
+            moments=self.moments[kept],
+            superseded=None,
+        )
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -56,6 +64,7 @@ class Run:
         str, Series
     ]  # may build a series when it is first asked for, so ask only for those needed
     points: int
+    progress: int = 0  # the points that show training going on: not test scores or closing summaries
     restarts: tuple[int, ...] = ()  # the steps from which training started again
     hyperparameters: Mapping[str, str | float | bool] = field(default_factory=dict)
     planned_steps: int | None = None  # where the log says how long the job means to run

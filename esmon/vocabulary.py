@@ -49,26 +49,26 @@ SCORES = (
 EVALUATION_ONLY = _words("map ap ar pq nds bleu sacrebleu rouge rougel rougelsum meteor cider fid")
 
 # Any of these makes a series a timing, a count or a figure about a metric, and not the metric itself.
-NOT_A_METRIC = _words(
-    "time runtime duration elapsed eta sec secs second seconds fps speed throughput memory mem num number count "
-    "n support std stdev stddev var stderr sem ci norm grad gradient best min max gap diff delta ratio scale "
-    "weight weights coeff threshold patience len length pos rank config hp hparam hparams"
-)
+NOT_A_METRIC = _words("""
+    time runtime duration elapsed eta sec secs second seconds fps speed throughput memory mem num number
+    count n support std stdev stddev var stderr sem ci norm grad gradient best min max gap diff delta ratio
+    scale weight weights coeff threshold patience len length pos rank config hp hparam hparams
+""")
 PER_CLASS = _words("class classwise perclass label category")
 PER_BATCH = _words("step batch iter iteration minibatch running")
 # These say nothing about which figure is meant.
-FILLER = _words(
-    "epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient index "
-    "rate macro micro weighted balanced binary categorical sparse multiclass absolute squared root log roc at "
-    "neg negative ray tune coco bbox pascal voc b per set data"
-)
+FILLER = _words("""
+    epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient
+    index rate macro micro weighted balanced binary categorical sparse multiclass absolute squared root log
+    roc at neg negative ray tune coco bbox pascal voc b per set data
+""")
 # Spellings that word-splitting would tear apart, or that mean another word.
 _PHRASES = {
     r"learning[\W_]?rate": "lr",
     r"(?:acc(?:uracy)?|prec(?:ision)?|top)[\W_]?([15])(?![0-9])": r"top\1",
     r"(?:m[\W_]?|mean[\W_])io[\W_]?u": "miou",
     r"average[\W_]?precision": "ap",
-    r"50[\W_]95|0\.5:0\.95": "",
+    r"m?ap[\W_]?(?:50[\W_]95|0?\.50?:0?\.95)": "map",
     r"cross[\W_]?entropy": "xent",
     r"exact[\W_]match": "exactmatch",
     r"f[\W_](score|measure|beta)": r"f\1",
@@ -80,6 +80,7 @@ _PREFERENCE = {word: place for place, word in enumerate(_SCORE_OF)}
 _SPLITS = TRAIN + VALIDATION + TEST
 _MEASURES = frozenset((*LOSSES, *LEARNING_RATES, *_SCORE_OF))
 _KNOWN = _MEASURES.union(_SPLITS, FILLER)
+_ANY_PHRASE = re.compile("|".join(_PHRASES), re.I)
 _PHRASE_PATTERNS = [(re.compile(rf"(?<![a-z])(?:{p})", re.I), f" {word} ") for p, word in _PHRASES.items()]
 
 
@@ -94,6 +95,11 @@ class Role:
     @property
     def score(self) -> Score | None:
         return _SCORE_OF[self.word] if self.kind == "score" and self.word else None
+
+    @property
+    def is_training(self) -> bool:
+        """Logged by the training loop, as far as the name shows."""
+        return self.split == "train" or (self.split is None and self.kind in ("loss", "lr"))
 
     @property
     def preference(self) -> int:
@@ -127,11 +133,13 @@ def role_of(name: str) -> Role:
 
 def words_of(text: str) -> list[str]:
     """`valTop1Acc` and `val_top1/acc` both give val, top1, acc."""
-    for pattern, word in _PHRASE_PATTERNS:
-        text = pattern.sub(word, text)
+    if _ANY_PHRASE.search(text):
+        for pattern, word in _PHRASE_PATTERNS:
+            text = pattern.sub(word, text)
     return [word for chunk in re.findall(r"[^\W_]+", text) for word in _unglued(chunk)]
 
 
+@lru_cache(maxsize=1 << 12)
 def _unglued(chunk: str) -> list[str]:
     word = chunk.lower()
     if word in _KNOWN:
@@ -158,7 +166,7 @@ def _split(parts: list[list[str]]) -> Split | None:
 
 
 def _precedence(word: str) -> tuple[int, int, str]:
-    """Which of a name's words says what it is: `dice_loss` is a loss, `top1_err` an error, `top5_acc` top-5."""
+    """Which word says what a name is: `dice_loss` is a loss, `top1_err` an error, `top5_acc` top-5."""
     if word in _SCORE_OF:
         score = _SCORE_OF[word]
         return 1 if score.mode == "min" else 2 if not score.headline else 3, _PREFERENCE[word], word

@@ -1,12 +1,16 @@
 """The rule's options, which every command that judges shares."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
 from esmon.errors import EsmonError
 from esmon.settings import Delta, Rule
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Paths = Annotated[list[Path], Parameter(negative="")]
 
 
 @Parameter(name="*", group=Group("Rule"))
@@ -34,7 +38,7 @@ class RuleOptions:
     patience: str | None = None
     min_delta: str | None = None
     warmup: int = 0
-    test_is_validation: Annotated[bool, Parameter(negative="")] = False
+    test_is_validation: Flag = False
 
     def rule(self) -> Rule:
         patience = self.patience or "auto"

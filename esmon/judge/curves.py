@@ -10,13 +10,16 @@ def logged_by(series: Series, evaluations: Series) -> Ints:
     """How many of the series' points go with each evaluation or an earlier one."""
     if not len(series) or not len(evaluations):
         return np.zeros(len(evaluations), np.int64)
-    # Steps are exact where the two share an axis. Elsewhere (batches against epochs) the clock decides.
+    by_step = np.searchsorted(series.steps, evaluations.steps, side="right")
+    if series.clock != evaluations.clock:
+        return by_step
     by_clock = np.searchsorted(np.maximum.accumulate(series.moments), evaluations.moments, side="right")
     if series.per_batch:
         return by_clock
-    by_step = np.searchsorted(series.steps, evaluations.steps, side="right")
-    same_clock = np.isnan(series.times[0]) == np.isnan(evaluations.times[0])
-    return np.maximum(by_step, by_clock) if same_clock and by_step[0] < by_clock[0] else by_step
+    if by_clock[0] == len(series) or by_clock[-1] == 0:  # written one after the other, once training was over
+        return by_step
+    # Steps are exact where the two share an axis. Elsewhere (batches against epochs) the clock decides.
+    return np.where(np.abs(by_step - by_clock) <= 1, by_step, by_clock)
 
 
 def mean_between(series: Series, evaluations: Series) -> Floats:

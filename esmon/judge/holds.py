@@ -22,5 +22,5 @@ def trend(losses: Floats) -> Flags:
     slope = (recent(y * seen) - (seen - (width - 1) / 2) * recent(y)) / spread
     residual = np.maximum(recent(y * y) - recent(y) ** 2 / width - slope**2 * spread, 0)
     error = np.sqrt(residual / (width - 2) / spread)
-    hopeful = (4 * error - slope) * seen > 0.1 * np.abs(np.minimum.accumulate(losses))
+    hopeful: Flags = (4 * error - slope) * seen > 0.1 * np.abs(np.minimum.accumulate(losses))
     return finite & ((seen < LEAST_EVALUATIONS) | hopeful)

@@ -30,7 +30,8 @@ def track(values: Floats, mode: Mode, delta: Delta, excused: int = 0) -> Progres
     is_record = losses < np.minimum.accumulate(np.concatenate(([np.inf], losses[:-1])))
 
     # Only a record can improve: any lower value before it would have moved the reference first.
-    reference, improvements = np.inf, []
+    reference = np.inf
+    improvements: list[int] = []
     for at, loss in zip(index[is_record].tolist(), losses[is_record].tolist(), strict=True):
         if not improvements or reference - loss >= delta.at(reference):
             reference = loss

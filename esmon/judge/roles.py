@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from esmon.judge.verdict import Declared, Metric
-from esmon.series import Run, Series
+from esmon.series import WALL_CLOCK, Run, Series
 from esmon.settings import Rule
 from esmon.vocabulary import EVALUATION_ONLY, PER_BATCH, PER_CLASS, Role, Split, role_of, words_of
 
@@ -51,7 +51,9 @@ class Roles:
 
     def metric(self, rule: Rule, declared: Declared) -> Metric:
         if rule.metric:
-            name, why = self._find(rule.metric), "asked for"
+            name, why = find_series(self._run, rule.metric), "asked for"
+            if name is None:
+                raise Refusal(no_such_series(rule.metric, list(self._run.series)))
         elif declared.metric:
             if declared.metric not in self._run.series:
                 raise Refusal(f"no {declared.metric} logged yet")
@@ -66,14 +68,6 @@ class Roles:
         if rule.mode and not rule.metric and rule.mode != (declared.mode or role_of(name).mode or rule.mode):
             raise Refusal(f"--mode {rule.mode} goes against {name}; name the series you mean with --metric")
         return Metric(name, mode, why)
-
-    def _find(self, wanted: str) -> str:
-        if wanted in self._run.series:
-            return wanted
-        alike = [name for name in self._run.series if name.casefold() == wanted.casefold()]
-        if len(alike) == 1:
-            return alike[0]
-        raise Refusal(no_such_series(wanted, list(self._run.series)))
 
     def _default(self, test_is_validation: bool) -> tuple[str, str]:
         ranked, source = self._ranked("val"), "validation"
@@ -132,7 +126,7 @@ class Roles:
             return False
         series, loss = self._run.series[name], self._run.series[self._training_loss]
 
-        # Training's figures are all marked, and this one is logged with the validation loss (fastai, Ultralytics).
+        # Training's figures are marked, and this one goes with the validation loss (fastai, Ultralytics).
         names = list(self.of)
         earlier = names if "metrics" in words_of(name) else names[: names.index(name)]
         if self.of[self._training_loss].split == "train" and any(
@@ -146,10 +140,20 @@ class Roles:
         # Training's rows hold the loss and the rate, and this one has rows of its own (mmengine).
         return bool(
             self._learning_rate
-            and np.isnan(series.times[0])
+            and series.clock == loss.clock != WALL_CLOCK
             and np.array_equal(loss.moments, self._run.series[self._learning_rate].moments)
             and not np.isin(series.moments, loss.moments).any()
         )
+
+
+def find_series(run: Run, wanted: str) -> str | None:
+    if wanted in run.series:
+        return wanted
+    folded = wanted.casefold()
+    alike = [name for name in run.series if name.casefold() == folded]
+    # A table's series take its name in front once a second log joins the run.
+    alike = alike or [name for name in run.series if name.casefold().endswith("/" + folded)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def no_such_series(wanted: str, names: list[str]) -> str:

@@ -6,6 +6,9 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 from esmon.series import Floats, Ints
 
+# Where one table holds several runs, a name is the run's label, this, and the series' name.
+RUN_SEPARATOR = "\x1f"
+
 
 class Column(NamedTuple):
     """One name's points."""

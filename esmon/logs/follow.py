@@ -1,0 +1,123 @@
+"""Follows one log file through appends, truncation and replacement."""
+
+import os
+import stat
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+from esmon.logs.events import EventReader
+from esmon.logs.ledger import Contents, Ledger
+from esmon.logs.points import Reader, Start
+from esmon.logs.tables import TableReader
+from esmon.logs.tables.axes import WrongAxis
+
+MOST_PROBLEMS = 10
+_FINGERPRINT = 256  # bytes, from each end of what has been read
+_AT_REST_SECONDS = 60
+
+Signature = tuple[int, int, int]
+
+
+def signature(path: str | Path) -> Signature | None:
+    """Changes whenever the file does. None if it is absent."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def is_event_file(name: str) -> bool:
+    return "tfevents" in name and not name.startswith(".")
+
+
+class LogFile:
+    def __init__(self, path: Path, *, named: bool = False, once: bool = False) -> None:
+        """`named`: the user asked for this very file. `once`: nobody will come back for its tail."""
+        self.path = path
+        self._name = os.fspath(path)
+        self._named, self._once = named, once
+        self._seen: Signature | None = None
+        self._unreadable: str | None = None
+        self._forget()
+
+    @property
+    def problems(self) -> list[str]:
+        return [self._unreadable] if self._unreadable else self._problems
+
+    @property
+    def passed_over(self) -> str | None:
+        return self._reader.passed_over if isinstance(self._reader, TableReader) else None
+
+    def refresh(self) -> bool:
+        """Read what is new, and return whether the contents or the problems changed."""
+        now = signature(self._name)
+        if now == self._seen and self._seen and not self._unreadable:
+            return False
+        before = self.contents, list(self.problems)
+        try:
+            # O_NONBLOCK, lest a FIFO named like a log hang the reader.
+            with open(os.open(self._name, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                self._read(file)
+            self._unreadable = None
+        except OSError as error:
+            self._unreadable = f"cannot be read: {error.strerror or error}"
+        self._seen = now
+        return before != (self.contents, self.problems)
+
+    def _forget(self, unfit_axes: frozenset[str] = frozenset()) -> None:
+        self._reader: Reader = (
+            EventReader()
+            if is_event_file(self.path.name)
+            else TableReader(self.path, self._named, unfit_axes)
+        )
+        self._ledger = Ledger()
+        self._starts: list[Start] = []
+        self._problems: list[str] = []
+        self._fingerprint = b""
+        self._took_tail = False
+        self.contents = Contents(self.path, {}, self._ledger)
+
+    def _read(self, file: BinaryIO) -> None:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("it is not a plain file")
+        if self._seen and (
+            self._took_tail
+            or status.st_ino != self._seen[0]
+            or status.st_size < self._reader.offset
+            or self._fingerprint_of(file) != self._fingerprint
+        ):
+            self._forget()
+        # A last line with no line end is taken only from a file that nobody is writing.
+        at_rest = self._once or (self._seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
+        while True:
+            try:
+                self._take(file, status, at_rest)
+                break
+            except WrongAxis as lesson:
+                self._forget(lesson.unfit)
+        if not self._once:
+            self._fingerprint = self._fingerprint_of(file)
+
+    def _take(self, file: BinaryIO, status: os.stat_result, at_rest: bool) -> None:
+        reader = self._reader
+        batches = list(reader.read(file, status.st_size))
+        if at_rest and isinstance(reader, TableReader):
+            tail = list(reader.read_tail(file, status.st_size))
+            self._took_tail = bool(tail)
+            batches += tail
+        for batch in batches:
+            self._ledger.add(batch.points)
+            self._starts += batch.starts
+            self._problems = [*self._problems, *batch.problems][:MOST_PROBLEMS]
+        if batches:
+            counts = dict(self._ledger.counts)
+            self.contents = Contents(self.path, counts, self._ledger, tuple(self._starts), status.st_mtime)
+
+    def _fingerprint_of(self, file: BinaryIO) -> bytes:
+        """Lightning rewrites its CSV in the same inode when a column appears; the size does not tell."""
+        read = self._reader.offset
+        size = min(read, _FINGERPRINT)
+        return os.pread(file.fileno(), size, 0) + os.pread(file.fileno(), size, read - size)

@@ -1,0 +1,152 @@
+"""CSV and other delimited text, a stretch of whole lines at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+from statistics import median_low
+
+import numpy as np
+
+from esmon.logs.tables import cells
+from esmon.logs.tables.axes import STEPS, TIMES, Cells, Rows, is_label, key_of
+from esmon.logs.tables.bulk import read_plain
+from esmon.logs.tables.header import names_in, split
+
+BULK_BYTES = 1 << 20  # from here on, importing polars pays
+_RECENT_ROWS = 50
+Complain = Callable[[int, str], None]
+
+
+class Delimited:
+    def __init__(self, header: str, separator: str, complain: Complain) -> None:
+        self._separator, self._complain = separator, complain
+        self._names = names_in(split(header, separator))
+        self._mark: cells.DecimalMark | None = None
+        self._numeric: set[str] = set()
+        self._recent: list[list[str]] = []
+
+    def parse(self, data: bytes, first_line: int) -> Iterator[Rows]:
+        if (
+            len(data) >= BULK_BYTES
+            and self._mark != ","
+            and (rows := read_plain(data, self._names, self._separator))
+        ):
+            self._numeric.update(rows.numbers)
+            last_lines = data[-1 << 14 :].decode(errors="replace").splitlines()[1:]
+            self._recent = [split(line, self._separator) for line in last_lines[-_RECENT_ROWS:]]
+            yield rows
+            return
+        table: list[list[str]] = []
+        lines: list[int] = []
+        filler = f' \t"{self._separator}'
+        for at, line in enumerate(data.decode(errors="replace").split("\n"), first_line):
+            if not line.strip(filler):
+                continue
+            row = split(line, self._separator)
+            if not line.lstrip(filler)[:1].isdigit():
+                if self._is_header(row):
+                    yield from self._rows(table, lines)
+                    table, lines, self._names = [], [], names_in(row)
+                    continue
+                if line.startswith("#") and not line.casefold().startswith(("#n/a", "#na#")):
+                    continue
+            if "\0" in line:
+                self._complain(at, "holds zero bytes, and is left out")
+            elif any(map(str.strip, row[len(self._names) :])):
+                self._complain(at, f"has {len(row)} cells under {len(self._names)} headings, and is left out")
+            else:
+                table.append(row + [""] * (len(self._names) - len(row)))
+                lines.append(at)
+        yield from self._rows(table, lines)
+
+    def is_whole(self, line: str) -> bool:
+        """Whether a last line with no line end was written to its end, going by the rows above it."""
+        row = split(line, self._separator)
+        if not any(map(cells.is_number, row)):
+            return True
+        if len(row) < len(self._names) or line.count('"') % 2:
+            return False
+        at = len(self._names) - 1
+        last = row[at].strip()
+        above = [
+            cell for other in self._recent if len(other) > at and cells.is_number(cell := other[at].strip())
+        ]
+        if not last or not above or not last[-1].isdigit():
+            return not last.endswith((".", "-", "+"))
+        if "e" in above[-1].casefold() and not re.search(r"e[-+]?\d\d$|^0", last, re.I):
+            return "e" in last.casefold() and len(last) >= len(above[-1])
+        if len(last) >= min(median_low(map(len, above)), 7):
+            return True
+        # Short, as a round number would be too. Take it only if it cannot pass for a new best.
+        try:
+            value, *values = (cells.number(text, self._mark) or 0.0 for text in (last, *above))
+        except ValueError:
+            return False
+        return len(last) >= min(map(len, above)) and min(values) <= value <= max(values)
+
+    def _is_header(self, row: list[str]) -> bool:
+        """Appending to a file often writes its header again, at times with other columns."""
+        if len(row) < min(2, len(self._names)) or any(map(cells.is_number, row)):
+            return False
+        return not {key_of(name) for name in self._names if name}.isdisjoint(map(key_of, names_in(row)))
+
+    def _rows(self, table: list[list[str]], lines: list[int]) -> Iterator[Rows]:
+        if not table:
+            return
+        self._recent = (self._recent + table[-_RECENT_ROWS:])[-_RECENT_ROWS:]
+        self._mark = self._mark or cells.decimal_mark([cell for row in table[:1000] for cell in row])
+        columns = list(zip(*table, strict=False))
+        rows = Rows(len(table), {})
+        faults: dict[str, list[int]] = {}
+        for name, texts in zip(self._unique_names(), columns, strict=False):
+            if is_label(name):
+                rows.labels[name] = [text.strip() for text in texts]
+            else:
+                found, faults[name] = self._column(name, texts)
+                if len(found.rows):
+                    rows.numbers[name] = found
+                    self._numeric.add(name)
+
+        # A row whose step is a word ("mean", "best") sums up the others, and is no evaluation.
+        summaries = {
+            row for name in faults if key_of(name) in STEPS and name in self._numeric for row in faults[name]
+        }
+        for row in sorted(summaries):
+            self._complain(lines[row], "has no number for a step, and is left out")
+        for name, texts in zip(self._unique_names(), columns, strict=False):
+            for row in faults.get(name, ())[:3]:
+                text = texts[row].strip()
+                if self._mark is None and cells.is_number(text):
+                    self._complain(
+                        lines[row], f"{name} is {text}: is the comma a decimal mark? Save it with points"
+                    )
+                elif name in self._numeric and row not in summaries:
+                    self._complain(lines[row], f"{name} is {text[:40]!r}, which is not a number")
+        if summaries:
+            kept = [row for row in range(len(table)) if row not in summaries]
+            yield from self._rows([table[row] for row in kept], [lines[row] for row in kept])
+        else:
+            yield rows
+
+    def _unique_names(self) -> Iterator[str]:
+        seen: dict[str, int] = {}
+        for name in self._names:
+            seen[name] = seen.get(name, 0) + 1
+            yield name if seen[name] == 1 else f"{name or 'column'} ({seen[name]})"
+
+    def _column(self, name: str, texts: tuple[str, ...]) -> tuple[Cells, list[int]]:
+        """The numbers in a column, and the rows that hold something else."""
+        key = key_of(name)
+        read = cells.step if key in STEPS else cells.moment if key in TIMES else cells.number
+        at, values, faults = [], [], []
+        for row, text in enumerate(texts):
+            if not text:
+                continue
+            try:
+                value = read(text, self._mark)
+            except ValueError:
+                faults.append(row)
+                continue
+            if value is not None:
+                at.append(row)
+                values.append(value)
+        return Cells(np.array(at, np.int64), np.array(values, np.float64)), faults

@@ -1,0 +1,105 @@
+"""Follows a text file a stretch of whole lines at a time, once its head has shown it to be a log."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from esmon.logs.points import Batch
+from esmon.logs.tables.axes import Axes, Columns
+from esmon.logs.tables.delimited import Delimited
+from esmon.logs.tables.header import MOST_TITLE_LINES, find_header
+
+LONGEST_LINE = 16 << 20
+_HEAD_BYTES = 16 << 10
+
+
+class TableReader:
+    def __init__(self, path: Path, named: bool, unfit_axes: frozenset[str]) -> None:
+        """`named`: the user asked for this very file, so any table in it is a log."""
+        self.offset = 0
+        self.passed_over: str | None = None  # why the file is no log
+        self._path, self._named = path, named
+        self._axes = Axes(unfit_axes)
+        self._format: Delimited | None = None
+        self._given_up = False
+        self._line = 1
+        self._after_return = False
+        self._problems: list[str] = []
+
+    def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
+        if not self._format and not self._given_up:
+            self._recognise(file, size)
+        while self._format and not self._given_up and self.offset < size:
+            data = os.pread(file.fileno(), min(LONGEST_LINE, size - self.offset), self.offset)
+            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            if not end:
+                if len(data) == LONGEST_LINE and not data.endswith(b"\0"):
+                    self._complain(self._line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
+                    self._given_up = True
+                break
+            self.offset += end
+            yield from self._parse(self._format, data[:end])
+        yield from self._complaints()
+
+    def read_tail(self, file: BinaryIO, size: int) -> Iterator[Batch]:
+        """The last line, if it has no line end. The reader cannot go on after this."""
+        if not self._format or self._given_up:
+            return
+        data = os.pread(file.fileno(), min(LONGEST_LINE, max(0, size - self.offset)), self.offset).rstrip(
+            b"\0"
+        )
+        if not data.strip():
+            return
+        if self._format.is_whole(data.decode(errors="replace")):
+            yield from self._parse(self._format, data + b"\n")
+        else:
+            self._complain(self._line, "has no line end and may be half-written, so it is left out")
+        yield from self._complaints()
+
+    def _recognise(self, file: BinaryIO, size: int) -> None:
+        head = os.pread(file.fileno(), _HEAD_BYTES, 0)
+        while len(head.splitlines()) < 3 and len(head) < min(size, LONGEST_LINE) and b"\0" not in head:
+            if len(longer := os.pread(file.fileno(), 8 * len(head), 0)) <= len(head):
+                break
+            head = longer
+        lines = head.splitlines(keepends=True)[:MOST_TITLE_LINES]
+        texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
+        header = find_header(texts)
+        if header and (header.is_log or self._named):
+            self._format = Delimited(texts[header.line], header.separator, self._complain)
+            self.offset = sum(map(len, lines[: header.line + 1]))
+            self._line += header.line + 1
+            self.passed_over = None
+            return
+
+        self.passed_over = "no step or metric among its columns" if header else "no table of numbers found"
+        self._given_up = len(lines) == MOST_TITLE_LINES or len(head) >= _HEAD_BYTES
+        if head.startswith(b"version https://git-lfs") and self._path.suffix == ".csv":
+            self._problems.append("is a Git LFS pointer; fetch the real file with `git lfs pull`")
+            self._given_up = True
+        elif b"\0" in head.rstrip(b"\0") and (self._named or self._path.suffix in (".csv", ".tsv")):
+            self._problems.append("is not UTF-8 text (UTF-16, or a workbook?); save it as UTF-8")
+            self._given_up = True
+        if self._given_up:
+            self.offset = len(head)  # so that a replacement is noticed
+
+    def _parse(self, format: Delimited, data: bytes) -> Iterator[Batch]:
+        ends_in_return = data.endswith(b"\r")
+        if self._after_return:  # the last stretch ended between the two bytes of a line end
+            data = data.removeprefix(b"\n")
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        for rows in format.parse(data, self._line):
+            yield Batch(self._axes.points(rows))
+        self._line += data.count(b"\n")
+        self._after_return = ends_in_return
+
+    def _complain(self, line: int, message: str) -> None:
+        if len(self._problems) < 100 and (problem := f"line {line}: {message}") not in self._problems:
+            self._problems.append(problem)
+
+    def _complaints(self) -> Iterator[Batch]:
+        if self._problems:
+            yield Batch(Columns({}), problems=self._problems)
+            self._problems = []
