@@ -1,0 +1,1 @@
+"""Braille line charts. Nothing here knows about runs or rules."""

@@ -1,0 +1,58 @@
+"""Millions of points to a few hundred, for display, losing no spike, no extreme and no gap."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from esmon.series import Flags, Floats, Ints
+
+MOST_SWEEPS = 32
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Stretches of neighbouring points, each reduced to what a column of dots can show of it."""
+
+    starts: Ints  # the index of each one's first point
+    first: Floats
+    last: Floats
+    low: Floats  # of its finite values; NaN when it has none
+    high: Floats
+    broken: Flags  # it holds a NaN or an infinity
+
+
+def thin(values: Floats, starts: Ints) -> Buckets:
+    """`starts` rise strictly, from 0."""
+    ends = np.append(starts[1:], len(values))
+    low, high = (extreme.reduceat(values, starts).astype(float) for extreme in (np.minimum, np.maximum))
+    broken = ~(np.isfinite(low) & np.isfinite(high))
+    for i in np.flatnonzero(broken):
+        stretch = values[starts[i] : ends[i]]
+        finite = stretch[np.isfinite(stretch)]
+        low[i], high[i] = (finite.min(), finite.max()) if len(finite) else (np.nan, np.nan)
+    return Buckets(starts, values[starts].astype(float), values[ends - 1].astype(float), low, high, broken)
+
+
+def split_evenly(count: int, parts: int) -> Ints:
+    """The starts of at most `parts` buckets with about as many points each."""
+    parts = min(parts, count)
+    return np.arange(parts) * count // parts
+
+
+def split_at(x: Ints | Floats, edges: Floats) -> Ints:
+    """The starts of the buckets that `edges` cut a rising `x` into."""
+    if x.dtype.kind == "i":  # else numpy converts all of x for the search
+        edges = np.ceil(edges).clip(-9e18, 9e18)
+    starts = np.searchsorted(x, edges.astype(x.dtype))
+    return np.array(sorted({0, *starts.tolist()} - {len(x)}))
+
+
+def sweeps(x: Ints | Floats, y: Floats) -> Iterator[tuple[Ints | Floats, Floats]]:
+    """The stretches in which x rises. Too many to tell apart are merged into one band."""
+    falls = np.flatnonzero(x[1:] < x[:-1]) + 1
+    if len(falls) >= MOST_SWEEPS:
+        order = np.argsort(x, kind="stable")
+        yield x[order], y[order]
+    elif len(x):
+        yield from zip(np.split(x, falls), np.split(y, falls), strict=True)

@@ -1,0 +1,20 @@
+"""What the table and the chart both say about a run, worked out once."""
+
+from esmon.monitor.snapshot import RunSnapshot
+from esmon.series import Series
+
+
+def main_series(run: RunSnapshot) -> Series | None:
+    """The judged metric or, without one, the training loss or whatever else there is."""
+    verdict, series = run.verdict, run.run.series
+    names = (
+        verdict.metric.name if verdict.metric else None,
+        verdict.training_loss,
+        min(series, default=None),
+    )
+    return next((series[name] for name in names if name is not None and name in series), None)
+
+
+def lower_is_better(run: RunSnapshot) -> bool:
+    metric = run.verdict.metric
+    return metric.mode == "min" if metric else run.verdict.training_loss is not None
