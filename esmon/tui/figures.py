@@ -17,7 +17,7 @@ from esmon.tui.line import Line
 from esmon.tui.look import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, SECOND, WARNING
 
 BEST = "◆"
-LOG_FROM = 5  # a loss that spans this factor hides its ending on a linear scale
+LOG_FROM = 3  # a loss that spans this factor hides its ending on a linear scale
 
 
 @dataclass(frozen=True)

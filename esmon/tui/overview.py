@@ -20,10 +20,10 @@ BESIDE_FROM = 140  # columns: a full table and a chart that can be read
 BAR_ROWS, DIVIDER_ROWS, MOST_PROBLEM_ROWS = 2, 1, 3
 TALL_FROM = 36  # rows: a narrow terminal this tall keeps a chart however many runs there are
 NO_RUNS = """\
-No runs in {title} yet
+No runs yet
 
-Runs appear here as soon as a job writes
-TensorBoard event files or CSV logs there.
+Watching {title}
+A run appears once a job writes event files or a CSV log there.
 
 To see esmon at work on real jobs: esmon demo"""
 

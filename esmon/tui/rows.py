@@ -51,7 +51,7 @@ def _patience(run: RunSnapshot) -> Line:
     spent = standing.waited >= standing.patience
     # Only spent patience fills the bar, and any wait shows.
     filled = BAR if spent else min(math.ceil(BAR * standing.waited / standing.patience), BAR - 1)
-    style = DIM if not run.alive else BAD if spent and not standing.holds else WARNING
+    style = DIM if not run.alive else BAD if spent and run.state is not State.HELD else WARNING
     count = Segment(f" {standing.waited}/{standing.patience}", PLAIN if run.alive else DIM)
     return [Segment("▰" * filled, style), Segment("▱" * (BAR - filled), DIM), count]
 

@@ -55,7 +55,7 @@ def _notes(run: RunSnapshot, width: int) -> list[Line]:
     if run.verdict.refusal:
         notes.append(("not judged", WARNING, run.verdict.refusal))
     if standing := run.verdict.standing:
-        notes += [(f"{hold.name} hold", WARNING, hold.phrase) for hold in standing.holds]
+        notes += [(hold.name, WARNING, hold.phrase) for hold in standing.holds]
     notes += [(f.code, WARNING, f.message) for f in run.verdict.findings if f.message != run.verdict.refusal]
 
     lines: list[Line] = []
