@@ -47,7 +47,7 @@ def merged(parts: Sequence[Rows]) -> Rows:
 
 
 class EventPoints:
-    """A batch's points, in 17 to 22 bytes each (4 more beside doubles). A position is a point's index in its file."""
+    """A batch's points, in about 17 bytes each. A position is a point's index in its file."""
 
     def __init__(self, rows: Rows, sources: Sources, first_position: int) -> None:
         numbers = _in_order_of_appearance(rows.sources)
@@ -79,7 +79,7 @@ class EventPoints:
     def _indices(self, code: int) -> Ints:
         self._requests += 1
         if self._requests <= _SCANS:
-            return (self._names == code).nonzero()[0]
+            return np.flatnonzero(self._names == code)
         order, bounds = self._by_name
         return order[bounds[code] : bounds[code + 1]].astype(np.int64)
 
@@ -92,4 +92,4 @@ class EventPoints:
 def _in_order_of_appearance(numbers: Ints) -> Ints:
     firsts = np.full(numbers.max(initial=0) + 1, len(numbers))
     np.minimum.at(firsts, numbers, np.arange(len(numbers)))
-    return numbers[np.sort(firsts[firsts < len(numbers)])]
+    return numbers.take(np.sort(firsts[firsts < len(numbers)]))

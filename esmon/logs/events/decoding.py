@@ -17,6 +17,7 @@ from esmon.logs.events.view import FileView
 
 Data = bytes | FileView
 Span = tuple[int, int]
+Number = tuple[float, str, int | None]  # a Scalar's value, format and place
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
@@ -29,6 +30,9 @@ _NODE_NAME, _TENSOR, _METADATA = 7 << 3 | _SIZED, 8 << 3 | _SIZED, 9 << 3 | _SIZ
 _PLUGIN_DATA = _PLUGIN_NAME = 1 << 3 | _SIZED  # SummaryMetadata, and its PluginData
 _DTYPE, _SHAPE, _CONTENT = 1 << 3 | _VARINT, 2 << 3 | _SIZED, 4 << 3 | _SIZED  # TensorProto
 _DIM, _DIM_SIZE = 2 << 3 | _SIZED, 1 << 3 | _VARINT  # TensorShapeProto, and its Dim
+
+SCALARS = b"scalars"  # the plugin's name
+SINGLE_FORMATS = ("<f", "<e")  # those whose every value a float32 holds
 
 _BFLOAT16 = 14
 # By dtype: the struct format of one element, and the field that lists elements when there is no content.
@@ -77,9 +81,6 @@ class Event:
     body: int | None = None  # where the summary begins, if it ends the record and is all that it holds
 
 
-SCALARS = b"scalars"
-
-
 def decode(data: Data, start: int, end: int) -> Event:
     """The event between two offsets. Only the bytes that lead to scalars are looked at."""
     event = Event()
@@ -105,6 +106,7 @@ def decode(data: Data, start: int, end: int) -> Event:
 
 def _scalar(data: Data, value: Span) -> Scalar | None:
     parts = dict(_fields(data, *value))
+    number: Number
     plugin: bytes | None
     if _SIMPLE_VALUE in parts:
         place = parts[_SIMPLE_VALUE][0]
@@ -116,11 +118,11 @@ def _scalar(data: Data, value: Span) -> Scalar | None:
     else:
         return None
     name = _bytes(data, parts.get(_TAG) or parts.get(_NODE_NAME)).decode(errors="backslashreplace")
-    return Scalar(Source(name, number[1] not in ("<f", "<e"), plugin), *number)
+    return Scalar(Source(name, number[1] not in SINGLE_FORMATS, plugin), *number)
 
 
-def _only_element(data: Data, tensor: Span) -> tuple[float, str, int | None] | None:
-    """The value, format and place of the number in a tensor that holds just one."""
+def _only_element(data: Data, tensor: Span) -> Number | None:
+    """The number in a tensor that holds just one."""
     parts = dict(_fields(data, *tensor))
     dtype = _varint(data, *parts[_DTYPE])[0] if _DTYPE in parts else 0
     dims = (span for key, span in _fields(data, *parts.get(_SHAPE, (0, 0))) if key == _DIM)

@@ -154,7 +154,7 @@ class Framer:
             size = min(2 * size, PIECE)
 
     def _next_written(self, view: FileView, start: int) -> int:
-        """The first byte from `start` that is not zero. Of a tail known to be blank, only the ends are read."""
+        """The first byte from `start` that is not zero. Of a known blank tail, only the ends are read."""
         near = min(start + PIECE, view.size)
         found = view.first_nonzero(start, near)
         if found is None:

@@ -9,7 +9,7 @@ it. Times, steps and values are then cut out as columns.
 
 import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from esmon.logs.events.checksums import CHECKSUM, HEADER, at_every_byte
 from esmon.logs.events.columns import Rows, Sources
-from esmon.logs.events.decoding import SCALARS, STEP, WALL_TIME, Event, MalformedError, decode
+from esmon.logs.events.decoding import SCALARS, SINGLE_FORMATS, STEP, WALL_TIME, Event, MalformedError, decode
 from esmon.logs.events.framing import Single
 from esmon.logs.events.stretches import Stretch
 from esmon.series import Flags, Floats, Ints
@@ -66,50 +66,62 @@ class _Table:
     def __init__(self, holes: Holes, templates: dict[bytes, list[int]]) -> None:
         self._holes = holes
         self._sizes = np.array(list(map(len, templates)))
-        self._shortest, self._longest = int(self._sizes.min()), int(self._sizes.max())
-        self._width = width = -(-self._longest // 8) * 8
-        self._rows = _words(b"".join(body.rjust(width, b"\0") for body in templates), width)
+        self._width = -(-int(self._sizes.max()) // 8) * 8
+        self._rows = self._padded(templates)
         self._sources = np.array(list(templates.values()))
-        self._unblanked = _words(_blanked(b"\xff" * width, holes), width)
-        # Item n keeps a row's last n bytes.
-        self._trims = at_every_byte(np.repeat(np.array([0, 255], np.uint8), width), f"V{width}")
-        self._factors = _words(random.Random(0).randbytes(width), width)[0] | 1
+        sizes = sorted(set(map(len, templates)))
+        self._masks = self._padded(_blanked(b"\xff" * size, holes) for size in sizes)
+        self._mask_by_size = np.full(self._width + 2, -1)
+        self._mask_by_size[sizes] = range(len(sizes))
+        self._factors = np.frombuffer(random.Random(0).randbytes(self._width), np.uint64) | 1
         hashes = self._hash(self._rows)
         self._by_hash = hashes.argsort()
         self._sorted_hashes = hashes[self._by_hash]
 
-    def _hash(self, rows: Words) -> Words:
-        return (rows ^ rows >> 29) @ self._factors
-
     def match(self, stretch: Stretch, heads: _Heads, unread: Flags) -> Rows | None:
         """The points of the unread records that fit a template; marks those as read."""
-        likely = (
-            (heads.sizes >= self._shortest) & (heads.sizes <= self._longest) & (heads.ends >= self._width)
-        )
-        records = (likely & unread).nonzero()[0]
+        masks = self._mask_by_size.take(heads.sizes, mode="clip")
+        records = (unread & (masks >= 0) & (heads.ends >= self._width)).nonzero()[0]
         if not len(records):
             return None
-        sizes = heads.sizes[records]
         bodies = at_every_byte(stretch.block, f"V{self._width}")[heads.ends[records] - self._width]
-        rows = _words(bodies, self._width) & _words(self._trims[sizes], self._width) & self._unblanked
+        rows = self._masks.take(masks[records], axis=0)
+        rows &= bodies.view(np.uint64).reshape(rows.shape)
         templates = self._by_hash.take(self._sorted_hashes.searchsorted(self._hash(rows)), mode="clip")
-        fits = self._sizes[templates] == sizes
+        fits = self._sizes[templates] == heads.sizes[records]
         fits[(rows != self._rows.take(templates, axis=0)).ravel().nonzero()[0] // rows.shape[1]] = False
         if not fits.all():
             records, bodies, templates = records[fits], bodies[fits], templates[fits]
         if not len(records):
             return None
         unread[records] = False
-        values = [bodies.getfield(form, self._width - distance) for distance, form in self._holes]
-        double = any(form not in ("<f", "<e") for _, form in self._holes)
-        records = records.repeat(len(values))
+        if len(self._holes) > 1:
+            records = records.repeat(len(self._holes))
+        sources = self._sources.take(templates, axis=0).ravel()
         return Rows(
             stretch.offsets[records],
-            self._sources.take(templates, axis=0).ravel(),
+            sources,
             heads.steps[records],
             heads.times[records],
-            np.stack(values, axis=1, dtype=np.float64 if double else np.float32).ravel(),
+            self._values(bodies),
         )
+
+    def _values(self, bodies: NDArray[np.void]) -> Floats:
+        single = all(form in SINGLE_FORMATS for _, form in self._holes)
+        values: Floats = np.empty((len(bodies), len(self._holes)), "f4" if single else "f8")
+        for index, (distance, form) in enumerate(self._holes):
+            values[:, index] = bodies.getfield(form, self._width - distance)
+        return values.ravel()
+
+    def _padded(self, bodies: Iterable[bytes]) -> Words:
+        padded = b"".join(body.rjust(self._width, b"\0") for body in bodies)
+        return np.frombuffer(padded, np.uint64).reshape(-1, self._width // 8)
+
+    def _hash(self, rows: Words) -> Words:
+        mixed = rows >> 29  # a product alone would all but lose a word's top byte
+        mixed ^= rows
+        hashes: Words = mixed @ self._factors
+        return hashes
 
 
 class _Layout:
@@ -188,7 +200,3 @@ def _blanked(body: bytes, holes: Holes) -> bytes:
     for distance, form in holes:
         struct.pack_into(form, blank, len(body) - distance, 0)
     return bytes(blank)
-
-
-def _words(rows: bytes | NDArray[np.void], width: int) -> Words:
-    return np.frombuffer(rows, np.uint64).reshape(-1, width // 8)

@@ -35,6 +35,10 @@ class _Learnt(threading.local):
 
 _learnt = _Learnt()
 
+# glibc hands freed memory back to the system unless it has seen a larger block freed. Without this, every
+# block's temporaries would be faulted in afresh, which costs a third of the time. These pages are never touched.
+np.empty(8 * MAX_BLOCK, np.uint8)
+
 
 class EventReader:
     """Follows one event file."""
