@@ -41,8 +41,12 @@ def watch(
     return show(Monitor(paths, rule.rule(), auto_stop, poll), " ".join(map(str, paths)), plain)
 
 
+def is_plain(asked: bool) -> bool:
+    return asked or not sys.stdout.isatty()
+
+
 def show(monitor: "Monitor", title: str, plain: bool) -> int | None:
-    if plain or not sys.stdout.isatty():
+    if is_plain(plain):
         print_events(monitor, title)
         return 0
     from esmon.tui.app import Dashboard
