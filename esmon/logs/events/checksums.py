@@ -51,7 +51,7 @@ def all_intact(block: NDArray[np.uint8], bounds: Ints) -> bool:
     record is caught exactly as its own check would catch it; several cancel out once in 2**32 times.
     """
     words = at_every_byte(block, "<u4")
-    for places in (bounds[:-1] + LENGTH, bounds[1:] - CHECKSUM):
-        rotated = words[places] - np.uint32(_MASK)
-        words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_REWIND)
+    places = np.concatenate([bounds[:-1] + LENGTH, bounds[1:] - CHECKSUM])
+    rotated = words[places] - np.uint32(_MASK)
+    words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_REWIND)
     return bool(google_crc32c.value(block[: bounds[-1]]) == 0)

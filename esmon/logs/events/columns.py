@@ -6,59 +6,65 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.events.decoding import Source
+from esmon.logs.events.decoding import SINGLE_FORMATS, Scalar
 from esmon.logs.points import Column
-from esmon.series import Floats, Ints
+from esmon.series import Flags, Floats, Ints
 
-_SCANS = 16  # after so many names were asked for, sorting once beats scanning for each
+# A point's label is the number of its name, shifted past two flags.
+DOUBLE = 1  # a float32 might not hold the value
+UNCLAIMED = 2  # a tensor that names no plugin
+NAME_SHIFT = 2
+
+# Sorting by name once beats scanning for each, after so many requests and from so many points.
+_SCANS = 16
+_SORTED_FROM = 4096
 
 
-class Sources(list[Source]):
-    """Numbers each source by its place in the list."""
+class Names:
+    """Numbers names as they are met. It only grows, so batches may share it."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Source, int] = {}
+        self.by_number: list[str] = []
+        self.numbers: dict[str, int] = {}
 
-    def number(self, source: Source) -> int:
-        number = self._numbers.setdefault(source, len(self))
-        if number == len(self):
-            self.append(source)
-        return number
+    def label(self, scalar: Scalar) -> int:
+        number = self.numbers.setdefault(scalar.name, len(self.by_number))
+        if number == len(self.by_number):
+            self.by_number.append(scalar.name)
+        flags = DOUBLE * (scalar.format not in SINGLE_FORMATS) | UNCLAIMED * (scalar.plugin is None)
+        return number << NAME_SHIFT | flags
 
 
 class Rows(NamedTuple):
     """Points in the order of their records."""
 
     offsets: Ints  # of the records
-    sources: Ints
+    labels: Ints
     steps: Ints
     times: Floats
     values: Floats
 
-    def take(self, indices: Ints) -> "Rows":
-        return Rows._make(column[indices] for column in self)
+    def select(self, which: Ints | Flags) -> "Rows":
+        return Rows._make(column[which] for column in self)
 
 
 def merged(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     rows = Rows._make(map(np.concatenate, zip(*parts, strict=True)))
-    return rows.take(rows.offsets.argsort(kind="stable"))
+    return rows.select(rows.offsets.argsort(kind="stable"))
 
 
 class EventPoints:
-    """A batch's points, in about 17 bytes each. A position is a point's index in its file."""
+    """A batch's points, in about 18 bytes each. A position is a point's index in its file."""
 
-    def __init__(self, rows: Rows, sources: Sources, first_position: int) -> None:
-        numbers = _in_order_of_appearance(rows.sources)
-        present = [sources[number] for number in numbers.tolist()]
-        codes: dict[str, int] = {}
-        recoded = np.zeros(numbers.max(initial=0) + 1, np.min_scalar_type(len(numbers)))
-        recoded[numbers] = [codes.setdefault(source.name, len(codes)) for source in present]
-        self._codes = codes
-        self._names = recoded[rows.sources]
-        self.counts = dict(zip(codes, np.bincount(self._names).tolist(), strict=True))
-        self._doubles = {source.name for source in present if source.double}
+    def __init__(self, rows: Rows, names: Names, first_position: int) -> None:
+        numbers = rows.labels >> NAME_SHIFT
+        self.counts = _counts(numbers, names)
+        self._names = names
+        self._numbers = numbers.astype(np.min_scalar_type(len(names.by_number)))
+        doubles = numbers[(rows.labels & DOUBLE) > 0] if rows.values.dtype == np.float64 else numbers[:0]
+        self._doubles = frozenset(np.bincount(doubles).nonzero()[0].tolist())
         self._values = rows.values if self._doubles else rows.values.astype(np.float32, copy=False)
         narrow = rows.steps.astype(np.int32)
         self._steps = narrow if (narrow == rows.steps).all() else rows.steps
@@ -67,29 +73,36 @@ class EventPoints:
         self._requests = 0
 
     def column(self, name: str) -> Column:
-        indices = self._indices(self._codes[name])
+        number = self._names.numbers[name]
+        indices = self._indices(number)
         values = self._values[indices]
         return Column(
             self._steps[indices].astype(np.int64, copy=False),
-            values if name in self._doubles else values.astype(np.float32, copy=False),
+            values if number in self._doubles else values.astype(np.float32, copy=False),
             self._times[indices],
             indices + self._first_position,
         )
 
-    def _indices(self, code: int) -> Ints:
+    def _indices(self, number: int) -> Ints:
         self._requests += 1
-        if self._requests <= _SCANS:
-            return np.flatnonzero(self._names == code)
+        if self._requests <= _SCANS or len(self._numbers) < _SORTED_FROM:
+            return np.flatnonzero(self._numbers == number)
         order, bounds = self._by_name
-        return order[bounds[code] : bounds[code + 1]].astype(np.int64)
+        return order[bounds[number] : bounds[number + 1]].astype(np.int64)
 
     @cached_property
     def _by_name(self) -> tuple[Ints, Ints]:
-        order = self._names.argsort(kind="stable").astype(np.min_scalar_type(len(self._names)))
-        return order, np.cumsum([0, *self.counts.values()])
+        narrow = np.min_scalar_type(len(self._numbers))
+        bounds = np.append(0, np.bincount(self._numbers).cumsum())
+        return self._numbers.argsort(kind="stable").astype(narrow), bounds.astype(narrow)
 
 
-def _in_order_of_appearance(numbers: Ints) -> Ints:
-    firsts = np.full(numbers.max(initial=0) + 1, len(numbers))
+def _counts(numbers: Ints, names: Names) -> dict[str, int]:
+    """How often each name occurs, in order of first appearance."""
+    counts = np.bincount(numbers)
+    firsts = np.full(len(counts), len(numbers))
     np.minimum.at(firsts, numbers, np.arange(len(numbers)))
-    return numbers.take(np.sort(firsts[firsts < len(numbers)]))
+    present = numbers[np.sort(firsts[counts > 0])]
+    return dict(
+        zip(map(names.by_number.__getitem__, present.tolist()), counts[present].tolist(), strict=True)
+    )

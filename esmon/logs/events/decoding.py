@@ -31,7 +31,7 @@ _PLUGIN_DATA = _PLUGIN_NAME = 1 << 3 | _SIZED  # SummaryMetadata, and its Plugin
 _DTYPE, _SHAPE, _CONTENT = 1 << 3 | _VARINT, 2 << 3 | _SIZED, 4 << 3 | _SIZED  # TensorProto
 _DIM, _DIM_SIZE = 2 << 3 | _SIZED, 1 << 3 | _VARINT  # TensorShapeProto, and its Dim
 
-SCALARS = b"scalars"  # the plugin's name
+_SCALARS = b"scalars"  # the plugin's name
 SINGLE_FORMATS = ("<f", "<e")  # those whose every value a float32 holds
 
 _BFLOAT16 = 14
@@ -57,19 +57,17 @@ class MalformedError(Exception):
     """The bytes are not an event."""
 
 
-class Source(NamedTuple):
-    """All that is known of a scalar but its value."""
-
-    name: str
-    double: bool  # float32 might not hold it
-    plugin: bytes | None  # None for a tensor that leaves this to its tag's first event
-
-
 class Scalar(NamedTuple):
-    source: Source
+    name: str
+    plugin: bytes | None  # None for a tensor that leaves this to its tag's first event
     value: float
     format: str
     place: int | None  # where the value lies in that struct format; None if it is stored in another way
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it belongs to another plugin, and only looks like a scalar."""
+        return self.plugin not in (_SCALARS, None)
 
 
 @dataclass(slots=True)
@@ -111,14 +109,14 @@ def _scalar(data: Data, value: Span) -> Scalar | None:
     if _SIMPLE_VALUE in parts:
         place = parts[_SIMPLE_VALUE][0]
         number = struct.unpack("<f", data[place : place + 4])[0], "<f", place
-        plugin = SCALARS
+        plugin = _SCALARS
     elif _TENSOR in parts and (element := _only_element(data, parts[_TENSOR])):
         number = element
         plugin = _bytes(data, _find(data, parts.get(_METADATA), _PLUGIN_DATA, _PLUGIN_NAME)) or None
     else:
         return None
     name = _bytes(data, parts.get(_TAG) or parts.get(_NODE_NAME)).decode(errors="backslashreplace")
-    return Scalar(Source(name, number[1] not in SINGLE_FORMATS, plugin), *number)
+    return Scalar(name, plugin, *number)
 
 
 def _only_element(data: Data, tensor: Span) -> Number | None:
@@ -166,6 +164,8 @@ def _fields(data: Data, at: int, end: int) -> Iterator[tuple[int, Span]]:
 
 def _varint(data: Data, at: int, end: int) -> tuple[int, int]:
     """A base-128 number, and the offset after it."""
+    if at < end and (byte := data[at]) < 0x80:
+        return byte, at + 1
     number = shift = 0
     while at < end and shift < 64:
         byte = data[at]

@@ -17,14 +17,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from esmon.logs.events.checksums import CHECKSUM, HEADER, at_every_byte
-from esmon.logs.events.columns import Rows, Sources
-from esmon.logs.events.decoding import SCALARS, SINGLE_FORMATS, STEP, WALL_TIME, Event, MalformedError, decode
+from esmon.logs.events.columns import Names, Rows
+from esmon.logs.events.decoding import SINGLE_FORMATS, STEP, WALL_TIME, Event, MalformedError, decode
 from esmon.logs.events.framing import Single
 from esmon.logs.events.stretches import Stretch
 from esmon.series import Flags, Floats, Ints
 
-MAX_LAYOUTS = 32
-MAX_TEMPLATE_BYTES = 1 << 22
+_MAX_LAYOUTS = 32
+_MAX_TEMPLATE_BYTES = 1 << 23
+_MAX_NAMES = 100_000
 _FEW = 16  # so few records are quicker to decode one by one
 
 Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
@@ -60,6 +61,26 @@ def _heads(stretch: Stretch) -> _Heads:
     return _Heads(heads["time"].copy(), steps.view(np.int64), ends, sizes)
 
 
+class _Index:
+    """Finds hashes by their top bits, and by bisection the few that share those."""
+
+    def __init__(self, hashes: Words) -> None:
+        self._hashes = hashes
+        self._order = hashes.argsort()
+        bits = len(hashes).bit_length() + 4
+        self._shift = 64 - bits
+        self._slots = np.zeros(1 << bits, np.int64)
+        self._slots[hashes >> self._shift] = np.arange(len(hashes))
+
+    def find(self, hashes: Words) -> Ints:
+        """Where each hash is among the known ones; anywhere, if it is not."""
+        found = self._slots.take((hashes >> self._shift).view(np.int64))
+        missed = (self._hashes[found] != hashes).nonzero()[0]
+        ranks = self._hashes.searchsorted(hashes[missed], sorter=self._order)
+        found[missed] = self._order.take(ranks, mode="clip")
+        return found
+
+
 class _Table:
     """A layout's templates as arrays: one row each, padded on the left with zeros."""
 
@@ -68,15 +89,13 @@ class _Table:
         self._sizes = np.array(list(map(len, templates)))
         self._width = -(-int(self._sizes.max()) // 8) * 8
         self._rows = self._padded(templates)
-        self._sources = np.array(list(templates.values()))
+        self._labels = np.array(list(templates.values()))
         sizes = sorted(set(map(len, templates)))
         self._masks = self._padded(_blanked(b"\xff" * size, holes) for size in sizes)
         self._mask_by_size = np.full(self._width + 2, -1)
         self._mask_by_size[sizes] = range(len(sizes))
         self._factors = np.frombuffer(random.Random(0).randbytes(self._width), np.uint64) | 1
-        hashes = self._hash(self._rows)
-        self._by_hash = hashes.argsort()
-        self._sorted_hashes = hashes[self._by_hash]
+        self._index = _Index(self._hash(self._rows))
 
     def match(self, stretch: Stretch, heads: _Heads, unread: Flags) -> Rows | None:
         """The points of the unread records that fit a template; marks those as read."""
@@ -87,7 +106,7 @@ class _Table:
         bodies = at_every_byte(stretch.block, f"V{self._width}")[heads.ends[records] - self._width]
         rows = self._masks.take(masks[records], axis=0)
         rows &= bodies.view(np.uint64).reshape(rows.shape)
-        templates = self._by_hash.take(self._sorted_hashes.searchsorted(self._hash(rows)), mode="clip")
+        templates = self._index.find(self._hash(rows))
         fits = self._sizes[templates] == heads.sizes[records]
         fits[(rows != self._rows.take(templates, axis=0)).ravel().nonzero()[0] // rows.shape[1]] = False
         if not fits.all():
@@ -97,10 +116,10 @@ class _Table:
         unread[records] = False
         if len(self._holes) > 1:
             records = records.repeat(len(self._holes))
-        sources = self._sources.take(templates, axis=0).ravel()
+        labels = self._labels.take(templates, axis=0).ravel()
         return Rows(
             stretch.offsets[records],
-            sources,
+            labels,
             heads.steps[records],
             heads.times[records],
             self._values(bodies),
@@ -127,14 +146,14 @@ class _Table:
 class _Layout:
     def __init__(self, holes: Holes) -> None:
         self._holes = holes
-        self._templates: dict[bytes, list[int]] = {}  # to the numbers of their values' sources
+        self._templates: dict[bytes, list[int]] = {}  # to their values' labels
 
-    def add(self, body: bytes, sources: list[int]) -> bool:
+    def add(self, body: bytes, labels: list[int]) -> bool:
         """Returns whether it was new."""
         template = _blanked(body, self._holes)
         if template in self._templates:
             return False
-        self._templates[template] = sources
+        self._templates[template] = labels
         vars(self).pop("table", None)
         return True
 
@@ -147,13 +166,18 @@ class Layouts:
     """What has been learnt so far. It holds for any file, but serves one thread."""
 
     def __init__(self) -> None:
-        self.sources = Sources()
+        self.names = Names()
         self._layouts: dict[tuple[Holes, int], _Layout] = {}
         self._template_bytes = 0
 
     @property
     def full(self) -> bool:
-        return len(self._layouts) >= MAX_LAYOUTS or self._template_bytes >= MAX_TEMPLATE_BYTES
+        """Whether it is time to start afresh, lest a long watch or an odd file make it slow or large."""
+        return (
+            len(self._layouts) >= _MAX_LAYOUTS
+            or self._template_bytes >= _MAX_TEMPLATE_BYTES
+            or len(self.names.by_number) >= _MAX_NAMES
+        )
 
     def read(self, stretch: Stretch) -> Iterator[Rows | Single]:
         """Yield every record, in no order. Those that fit no template are decoded singly, and learnt from."""
@@ -182,14 +206,14 @@ class Layouts:
         return event
 
     def _learn(self, data: bytes, event: Event) -> _Layout | None:
-        holes = tuple((len(data) - each.place, each.format) for each in event.scalars if each.place)
-        ours = [each.source for each in event.scalars if each.source.plugin in (SCALARS, None)]
-        if self.full or event.body is None or not 0 < len(holes) == len(ours) == len(event.scalars):
+        scalars = event.scalars
+        holes = tuple((len(data) - s.place, s.format) for s in scalars if s.place and not s.is_foreign)
+        if self.full or event.body is None or not 0 < len(holes) == len(scalars):
             return None
         body = data[event.body :]
         # Rows are as wide as the longest template, so very unequal ones are kept apart.
         layout = self._layouts.setdefault((holes, (len(body) // 128).bit_length()), _Layout(holes))
-        if not layout.add(body, list(map(self.sources.number, ours))):
+        if not layout.add(body, list(map(self.names.label, scalars))):
             return None
         self._template_bytes += len(body)
         return layout

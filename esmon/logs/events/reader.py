@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from esmon.logs.events.columns import EventPoints, Rows, Sources, merged
-from esmon.logs.events.decoding import SCALARS, Event
+from esmon.logs.events.columns import NAME_SHIFT, UNCLAIMED, EventPoints, Names, Rows, merged
+from esmon.logs.events.decoding import Event
 from esmon.logs.events.framing import MAX_BLOCK, Damage, Framer, Single
 from esmon.logs.events.layouts import Layouts
 from esmon.logs.events.stretches import Stretch, joined
@@ -15,8 +15,8 @@ from esmon.logs.events.view import FileView
 from esmon.logs.points import Batch, Start
 
 MAX_PROBLEMS = 10  # listed for one file
-_MAX_SOURCES = 1 << 16
 _SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
+_ROW = np.dtype({"names": Rows._fields, "formats": ["i8", "i8", "i8", "f8", "f8"]})
 
 Found = Stretch | Single | Damage
 
@@ -28,15 +28,15 @@ class _Learnt(threading.local):
         self._layouts = Layouts()
 
     def layouts(self) -> Layouts:
-        if self._layouts.full or len(self._layouts.sources) > _MAX_SOURCES:
+        if self._layouts.full:
             self._layouts = Layouts()
         return self._layouts
 
 
 _learnt = _Learnt()
 
-# glibc hands freed memory back to the system unless it has seen a larger block freed. Without this, every
-# block's temporaries would be faulted in afresh, which costs a third of the time. These pages are never touched.
+# glibc hands freed memory back to the system unless it has seen a larger block freed. Without this one,
+# which is never touched, each block's temporaries are faulted in afresh: a third of the reading time.
 np.empty(8 * MAX_BLOCK, np.uint8)
 
 
@@ -49,7 +49,7 @@ class EventReader:
         self._points = 0
         self._problems = 0
         self._met_non_event = False
-        self._other_plugins: dict[str, int] = {}  # the offset at which such a plugin claimed each tag
+        self._foreign: dict[str, int] = {}  # tags that other plugins have claimed, and at which offsets
 
     def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
         """Yield what lies between `offset` and `size`."""
@@ -81,38 +81,37 @@ class EventReader:
         events = [(offset, event) for offset, event in singles if event]
         parts = [each for each in read if isinstance(each, Rows)]
         if not parts or any(event.scalars for _, event in events):
-            parts.append(self._rows(events, layouts.sources))
-        rows = self._without_other_plugins(merged(parts), layouts.sources)
+            parts.append(self._rows(events, layouts.names))
+        rows = self._without_foreign(merged(parts), layouts.names)
         starts = [
             Start(event.step, event.time, self._points + int(rows.offsets.searchsorted(offset)))
             for offset, event in events
             if event.is_start
         ]
-        points = EventPoints(rows, layouts.sources, self._points)
+        points = EventPoints(rows, layouts.names, self._points)
         self._points += len(rows.offsets)
         return Batch(
             points, starts, self._report([each for each in found if isinstance(each, Damage)], singles)
         )
 
-    def _rows(self, events: list[tuple[int, Event]], sources: Sources) -> Rows:
+    def _rows(self, events: list[tuple[int, Event]], names: Names) -> Rows:
         points = []
         for offset, event in events:
-            for source, value, _, _ in event.scalars:
-                if source.plugin in (SCALARS, None):
-                    points.append((offset, sources.number(source), event.step, event.time, value))
+            for scalar in event.scalars:
+                if scalar.is_foreign:
+                    self._foreign.setdefault(scalar.name, offset)
                 else:
-                    self._other_plugins.setdefault(source.name, offset)
-        table = np.array(points, "i8,i8,i8,f8,f8")
-        return Rows._make(table[name].copy() for name in table.dtype.names or ())
+                    points.append((offset, names.label(scalar), event.step, event.time, scalar.value))
+        table = np.array(points, _ROW)
+        return Rows._make(table[field].copy() for field in Rows._fields)
 
-    def _without_other_plugins(self, rows: Rows, sources: Sources) -> Rows:
+    def _without_foreign(self, rows: Rows, names: Names) -> Rows:
         """TensorFlow may name a tensor's plugin only in its tag's first event."""
-        if not self._other_plugins:
+        if not self._foreign or not (rows.labels & UNCLAIMED).any():
             return rows
-        numbers, inverse = np.unique(rows.sources, return_inverse=True)
-        present = (sources[number] for number in numbers.tolist())
-        claims = [self._other_plugins.get(s.name, np.inf) if s.plugin is None else np.inf for s in present]
-        return rows.take((rows.offsets <= np.array(claims)[inverse]).nonzero()[0])
+        numbers, inverse = np.unique(rows.labels >> NAME_SHIFT, return_inverse=True)
+        claims = np.array([self._foreign.get(names.by_number[number], np.inf) for number in numbers])
+        return rows.select((rows.labels & UNCLAIMED == 0) | (rows.offsets < claims[inverse]))
 
     def _report(self, damage: list[Damage], singles: list[Single]) -> list[str]:
         non_event = next((offset for offset, event in singles if event is None), None)
