@@ -129,16 +129,15 @@ def test_a_file_that_shrinks_while_it_is_read_raises_nothing():
 
 
 def test_a_failed_read_loses_no_point():
-    data = BEFORE + record(image("picture", 0, b"x" * 3_000_000)) + AFTER
+    data = BEFORE * 1500
 
     class Flaky(io.BytesIO):
         def readinto(self, buffer):
-            if self.tell() > 2_500_000:
+            if self.tell() > len(data) // 2:
                 raise OSError(errno.ESTALE, "Stale file handle")
             return super().readinto(buffer)
 
-    reader, batches = EventReader(), []
+    reader = EventReader()
     with pytest.raises(OSError, match="Stale"):
-        batches += reader.read(Flaky(data), len(data))
-    batches += reader.read(io.BytesIO(data), len(data))
-    assert gather(batches).steps == ALL_BUT_THE_MIDDLE
+        list(reader.read(Flaky(data), len(data)))
+    assert gather(reader.read(io.BytesIO(data), len(data))).steps == [*range(100)] * 1500

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import BinaryIO
 
 import numpy as np
@@ -15,6 +16,7 @@ from esmon.logs.events.view import FileView
 from esmon.logs.points import Batch, Start
 
 MAX_PROBLEMS = 10  # listed for one file
+_BATCH_WEIGHT = MAX_BLOCK * 3 // 4  # in bytes; a full block makes a batch by itself
 _SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
 _ROW = np.dtype({"names": Rows._fields, "formats": ["i8", "i8", "i8", "f8", "f8"]})
 
@@ -46,34 +48,35 @@ class EventReader:
     def __init__(self) -> None:
         self.offset = 0
         self._framer = Framer()
+        self._found: list[Found] = []  # framed, but in no batch yet
+        self._weight = 0
+        self._decoded: list[Future[Batch]] = []  # not handed over yet
         self._points = 0
         self._problems = 0
         self._met_non_event = False
         self._foreign: dict[str, int] = {}  # tags that other plugins have claimed, and at which offsets
 
     def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
-        """Yield what lies between `offset` and `size`."""
-        found: list[Found] = []
-        weight = 0
-        failure = None
-        try:
-            for each in self._framer.advance(FileView(file, size)):
-                found.append(each)
-                weight += _weight(each)
-                if weight >= MAX_BLOCK * 3 // 4:
-                    yield self._batch(found)
-                    found, weight = [], 0
-        except OSError as error:
-            failure = error  # what came before it must not be lost
-        if found:
-            yield self._batch(found)
+        """Yield what lies between `offset` and `size`. After an OSError, the next call yields it all."""
+        # numpy releases the GIL, so one batch is decoded while the next is framed. The thread starts only
+        # when there is more than a batch to read.
+        with ThreadPoolExecutor(1) as decoder:
+            for found in self._framer.advance(FileView(file, size)):
+                self._found.append(found)
+                self._weight += _weight(found)
+                if self._weight >= _BATCH_WEIGHT:
+                    wait(self._decoded[-1:])  # bounds the raw bytes in memory
+                    self._decoded.append(decoder.submit(self._batch, self._found))
+                    self._found, self._weight = [], 0
+        batches = [future.result() for future in self._decoded]
+        if self._found:
+            batches.append(self._batch(self._found))
+        self._found, self._weight, self._decoded = [], 0, []
         self.offset = self._framer.offset
-        if failure:
-            raise failure
+        yield from batches
 
     @np.errstate(invalid="ignore")  # widening a signalling NaN would warn
     def _batch(self, found: list[Found]) -> Batch:
-        self.offset = self._framer.offset
         layouts = _learnt.layouts()
         stretches = [each for each in found if isinstance(each, Stretch)]
         read = [*found, *layouts.read(joined(stretches))] if stretches else found
