@@ -3,18 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from esmon.cli.options import NO_OPTIONS, RuleOptions
+from esmon.cli.options import NO_OPTIONS, Flag, RuleOptions
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 
 if TYPE_CHECKING:
     from esmon.train import Result
-
-Switch = Annotated[bool, Parameter(negative="")]
 
 
 def train(
@@ -28,9 +24,9 @@ def train(
     width: int = 128,
     label_noise: float = 0.3,
     epoch_seconds: float = 0.25,
-    resume: Switch = False,
-    overwrite: Switch = False,
-    quiet: Switch = False,
+    resume: Flag = False,
+    overwrite: Flag = False,
+    quiet: Flag = False,
     rule: RuleOptions = NO_OPTIONS,
 ) -> None:
     """Train a small network on handwritten digits: a real job to watch and stop.

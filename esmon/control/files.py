@@ -36,6 +36,8 @@ class Folder:
 
     def create(self, name: str, data: bytes) -> bool:
         """Write `name` unless it exists. Of several who try at once, one gets True."""
+        if os.path.lexists(self.path / name):
+            return False
         with self._staged(name, data) as (folder, draft):
             try:
                 os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -45,8 +47,6 @@ class Folder:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
                 # Mounted buckets and SMB shares: whole still, but the last of two at once wins.
-                if os.path.lexists(self.path / name):
-                    return False
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             return True
 

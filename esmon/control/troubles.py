@@ -1,6 +1,5 @@
 """Disk errors that must not end a training job."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +18,8 @@ class Troubles:
             yield
         except OSError as error:
             if task not in self._failing:
+                import logging  # a tenth of Job's import time, for what seldom happens
+
                 self._failing.add(task)
                 # Unlike print and warnings.warn, logging cannot raise, even with stderr on the full disk.
                 logging.getLogger("esmon").warning(

@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+
+from esmon.logs.events.checksums import checksum
 
 
 def has_events(folder: Path) -> bool:
@@ -54,9 +55,4 @@ class EventWriter:
     def _add(self, event: Event) -> None:
         data = event.SerializeToString()
         length = struct.pack("<Q", len(data))
-        self._unwritten += length + _checksum(length) + data + _checksum(data)
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+        self._unwritten += length + checksum([length]) + data + checksum([data])

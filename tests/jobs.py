@@ -1,0 +1,39 @@
+"""What the tests of the job's side share."""
+
+import resource
+import time
+from contextlib import contextmanager
+
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return found
+
+
+def events(folder):
+    """Every event in the folder, as TensorBoard reads it."""
+    return [e for path in sorted(folder.glob("*tfevents*")) for e in LegacyEventFileLoader(str(path)).Load()]
+
+
+def logged(folder, tag):
+    return [(e.step, v.simple_value) for e in events(folder) for v in e.summary.value if v.tag == tag]
+
+
+def starts(folder):
+    return [e.step for e in events(folder) if e.session_log.status == e.session_log.START]
+
+
+@contextmanager
+def disk_full_at(size):
+    """The kernel refuses to let any file grow past `size` bytes. Unlike permissions, this also binds root."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
