@@ -9,11 +9,14 @@ from textual.app import App
 from textual.binding import BindingType
 
 from esmon.errors import EsmonError
+from esmon.monitor.snapshot import Snapshot
 from esmon.report.text import printable
 from esmon.tui.feed import Feed, Source
 from esmon.tui.overview import Overview
+from esmon.tui.panel import Panel
 
-FRAME_SECONDS = 0.25  # the least time between two snapshots on screen; keys do not wait for it
+SHORTEST_REST, LONGEST_REST = 0.2, 1.0  # seconds between two snapshots on screen; keys do not wait
+BYTES_A_SECOND = 8000  # what a slow SSH link carries with ease
 NOT_WATCHING = "esmon is no longer watching, and will stop no job."
 
 
@@ -41,8 +44,7 @@ class Dashboard(App[None]):
         """However the monitor ends, so does the dashboard: it must never look armed when it is not."""
         try:
             async for snapshot in self._feed.snapshots():
-                self._overview.show(snapshot)
-                await asyncio.sleep(FRAME_SECONDS)
+                await self._show(snapshot)
         except EsmonError as error:
             self.exit(return_code=2, message=Text(f"esmon: {printable(str(error))}"))
         except Exception:
@@ -51,3 +53,12 @@ class Dashboard(App[None]):
             self.exit(return_code=1, message=Text(f"{report}\n{NOT_WATCHING}"))
         else:
             self.exit(message=Text(NOT_WATCHING))
+
+    async def _show(self, snapshot: Snapshot) -> None:
+        """Show it and rest: the more that changed on screen, the longer."""
+        panels = list(self.screen.query(Panel))
+        before = sum(panel.bytes_sent for panel in panels)
+        self._overview.show(snapshot)
+        await asyncio.sleep(SHORTEST_REST)  # the chart is drawn meanwhile
+        sent = sum(panel.bytes_sent for panel in panels) - before
+        await asyncio.sleep(min(sent / BYTES_A_SECOND, LONGEST_REST) - SHORTEST_REST)

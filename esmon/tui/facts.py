@@ -15,6 +15,9 @@ def main_series(run: RunSnapshot) -> Series | None:
     return next((series[name] for name in names if name is not None and name in series), None)
 
 
-def lower_is_better(run: RunSnapshot) -> bool:
-    metric = run.verdict.metric
-    return metric.mode == "min" if metric else run.verdict.training_loss is not None
+def lower_is_better(run: RunSnapshot, name: str) -> bool:
+    """As far as is known, of the series `name`. For display only."""
+    verdict = run.verdict
+    if verdict.metric and name == verdict.metric.name:
+        return verdict.metric.mode == "min"
+    return name in (verdict.training_loss, verdict.validation_loss)

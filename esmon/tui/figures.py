@@ -37,29 +37,28 @@ class Marking:
 
 
 def figures(run: RunSnapshot, marking: Marking, most: int) -> list[Figure]:
-    """The main series' chart and then, where that is no loss and `most` allows, the losses' chart."""
+    """The main series' chart and, if `most` allows, losses under a score or a score under losses."""
     main = main_series(run)
     if not main:
         return []
     verdict = run.verdict
-    named = (run.run.series.get(name) for name in (verdict.validation_loss, verdict.training_loss) if name)
-    losses = [series for series in named if series and not series.per_batch]
+    losses = [name for name in (verdict.validation_loss, verdict.training_loss) if name]
     if main.name == verdict.validation_loss:
-        groups = [[main, *(loss for loss in losses if loss.name != main.name)]]
-    elif main.name == verdict.training_loss or not losses:
-        groups = [[main]]
+        wanted = [losses, [verdict.validation_score] if verdict.validation_score else []]
     else:
-        groups = [[main], losses][:most]
+        wanted = [[main.name], [name for name in losses if name != main.name]]
+    # A batch counter is no step axis for other series to share.
+    found = ([run.run.series[name] for name in names] for names in wanted[:most])
+    groups = [
+        kept
+        for group in found
+        if (kept := [s for s in group if s.name == main.name or (s and not s.per_batch)])
+    ]
 
     steps = [end for group in groups for s in group for end in (int(s.steps.min()), int(s.steps.max()))]
     steps += [int(upright.x) for upright in marking.uprights]
     x = Scale.over(min(steps), max(*steps, min(steps) + 1))
-    return [
-        _figure(
-            group, x, marking, is_main=group[0] is main, falls=group[0] is not main or lower_is_better(run)
-        )
-        for group in groups
-    ]
+    return [_figure(run, group, x, marking, is_main=group is groups[0]) for group in groups]
 
 
 def mark(run: RunSnapshot) -> Marking:
@@ -95,11 +94,11 @@ def _stop(run: RunSnapshot) -> tuple[str, int] | None:
     return ("rule fired", fired.step) if fired else None
 
 
-def _figure(group: list[Series], x: Scale, marking: Marking, is_main: bool, falls: bool) -> Figure:
+def _figure(run: RunSnapshot, group: list[Series], x: Scale, marking: Marking, is_main: bool) -> Figure:
     """The first of `group` is drawn in front, and the second dotted."""
     curves: list[Curve] = []
     legend = []
-    y = _value_scale(group, falls)
+    y = _value_scale(group, lower_is_better(run, group[0].name))
     for series, style, dotted in zip(group, (ACCENT + BOLD, SECOND), (False, True), strict=False):
         current = series.current
         curves.insert(0, Curve(current.steps, current.values, style, dotted))

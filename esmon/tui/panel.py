@@ -3,11 +3,13 @@
 import asyncio
 from itertools import zip_longest
 
-from textual.geometry import Region, Size
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from esmon.tui.line import Line, fit, length
+
+STYLE_BYTES = 16  # about what the escape codes around one segment take
 
 
 class Panel(Widget):
@@ -17,6 +19,7 @@ class Panel(Widget):
 
     def __init__(self) -> None:
         super().__init__()
+        self.bytes_sent = 0  # an estimate, by which the app paces itself
         self._painted: list[Line] = []
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -24,21 +27,23 @@ class Panel(Widget):
 
     def redraw(self) -> None:
         if self.size.area:
-            self._paint(self.draw(*self.size), self.size)
+            self._paint(self.draw(*self.size))
 
     def on_resize(self) -> None:
         self.redraw()
 
     def render_line(self, y: int) -> Strip:
-        return Strip(fit(self._painted[y] if y < len(self._painted) else [], self.size.width))
+        return Strip(_fitted(self._painted, y, self.size.width))
 
-    def _paint(self, lines: list[Line], size: Size) -> None:
-        before = self._painted
-        self._painted = [fit(line, size.width) for line in (lines + [[]] * size.height)[: size.height]]
-        for y, (new, old) in enumerate(zip(self._painted, before + [[]] * size.height, strict=False)):
+    def _paint(self, lines: list[Line]) -> None:
+        (width, height), before, self._painted = self.size, self._painted, lines
+        for y in range(height):
+            old, new = _fitted(before, y, width), _fitted(lines, y, width)
             if new != old:
-                start, end = _shared(old, new), size.width - _shared(old[::-1], new[::-1])
-                self.refresh(Region(start, y, max(end - start, 1), 1))
+                head, tail = _shared(old, new), _shared(old[::-1], new[::-1])
+                changed = new[head : len(new) - tail]
+                self.refresh(Region(length(new[:head]), y, length(changed), 1))
+                self.bytes_sent += sum(len(segment.text.encode()) + STYLE_BYTES for segment in changed)
 
 
 class SlowPanel(Panel):
@@ -57,11 +62,14 @@ class SlowPanel(Panel):
     async def _keep_fresh(self) -> None:
         while await self._stale.wait():
             self._stale.clear()
-            if (size := self.size).area:
-                self._paint(await asyncio.to_thread(self.draw, *size), size)
+            if self.size.area:
+                self._paint(await asyncio.to_thread(self.draw, *self.size))
+
+
+def _fitted(lines: list[Line], y: int, width: int) -> Line:
+    return fit(lines[y] if y < len(lines) else [], width)
 
 
 def _shared(old: Line, new: Line) -> int:
-    """How many cells of equal segments two lines begin with."""
-    same = next((i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b), len(new))
-    return length(new[:same])
+    """How many equal segments two lines begin with."""
+    return next((i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b), len(new))

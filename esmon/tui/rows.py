@@ -71,9 +71,10 @@ class Rows:
         for title, need in self._needs.items():
             self._needs[title] = max([need, *(length(row.get(title, [])) for row in rows)])
         metrics = {run.verdict.metric.name for run in runs if run.verdict.metric}
-        for spacing in (2, 1):
+        for spacing in (2, 1):  # columns close up before any is dropped
             widths = self._share(width - 1, metrics, spacing)
-            if "CURVE" in widths and widths.get("WHY", 0) > LEAST_WHY:
+            complete = "CURVE" in widths and ("METRIC" in widths or len(metrics) < 2)
+            if complete and widths.get("WHY", 0) >= min(self._needs["WHY"], LEAST_WHY + 4):
                 break
 
         heading = {title: [Segment(title, DIM + BOLD)] for title in widths}
@@ -129,6 +130,10 @@ class Rows:
     def _curve(self, run: RunSnapshot, width: int) -> Line:
         if run not in self._curves or self._curves[run][0] != width:
             series, style = main_series(run), ACCENT if run.alive else DIM
-            line = sparkline(series.current.values, width, style, lower_is_better(run)) if series else []
+            line = (
+                sparkline(series.current.values, width, style, lower_is_better(run, series.name))
+                if series
+                else []
+            )
             self._curves[run] = width, line
         return self._curves[run][1]

@@ -10,7 +10,7 @@ from esmon.report.text import number, printable
 from esmon.tui.chart.plot import draw
 from esmon.tui.figures import figures, mark
 from esmon.tui.line import Line, flow, gap, join, shorten
-from esmon.tui.look import BOLD, GOOD, PLAIN, WARNING, badge
+from esmon.tui.look import BOLD, DIM, GOOD, PLAIN, WARNING, badge
 from esmon.tui.panel import SlowPanel
 
 LEAST_HEIGHT = 9  # for the caption, the legend, the key and a chart that can be read
@@ -33,7 +33,7 @@ class RunChart(SlowPanel):
         name = Segment(shorten(printable(run.run.name), width // 2), BOLD)
         lines = [join([[name], [badge(run.state)], [Segment(printable(run.why), PLAIN)]], "  ")]
         marking = mark(run)
-        below = flow(marking.key, width) + _notes(run, width)[: max(height - LEAST_HEIGHT, 0) // 3]
+        below = flow(marking.key, width) + _notes(run, width, most=max(height - LEAST_HEIGHT, 0) // 3)
         room = height - len(lines) - len(below)
         charts = figures(run, marking, most=2 if room >= TWO_CHARTS_FROM else 1)
         for figure, rows in zip(
@@ -44,7 +44,7 @@ class RunChart(SlowPanel):
         return lines + below
 
 
-def _notes(run: RunSnapshot, width: int) -> list[Line]:
+def _notes(run: RunSnapshot, width: int, most: int) -> list[Line]:
     """Most important first, since only some may fit."""
     notes: list[tuple[str, Style, str]] = []
     if (receipt := run.mail.receipt) and receipt.restored_step is not None:
@@ -63,4 +63,6 @@ def _notes(run: RunSnapshot, width: int) -> list[Line]:
         first, *rest = textwrap.wrap(f"{label}: {printable(text)}", max(width - 2, len(label) + 1))
         lines.append([Segment(label, style + BOLD), Segment(first.removeprefix(label), PLAIN)])
         lines += [[gap(2), Segment(more, PLAIN)] for more in rest]
-    return lines
+    if len(lines) > most > 0:
+        lines[most - 1].append(Segment(" …", DIM))
+    return lines[:most]

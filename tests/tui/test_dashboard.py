@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
+from textual.events import MouseScrollDown
 from tui.scenes import dashboard, restored, run
 
 from esmon.errors import EsmonError
@@ -84,6 +85,8 @@ async def test_keys_and_the_mouse_select_the_run_that_is_charted():
         await view.pilot.click(RunTable, offset=(30, 8))
         await selects(view, "run07")
         await view.sees("│ run07  ◔ waiting")
+        view.app.post_message(MouseScrollDown(None, 5, 5, 0, 1, 0, False, False, False))
+        await selects(view, "run08")
 
 
 async def test_the_selection_stays_on_its_run_as_rows_move():

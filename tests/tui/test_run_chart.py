@@ -64,6 +64,13 @@ def test_training_loss_shares_a_chart_with_a_loss_but_not_with_a_score():
     assert tall.count("└") == 2
 
 
+def test_a_tall_chart_of_a_loss_has_the_score_under_it():
+    score = Series.of("val/accuracy", [100, 700], [0.5, 0.9])
+    upper, lower, _ = text(run("a", others=[score], validation_score=score.name), (78, 40)).split("└")
+    assert "val/loss" in upper
+    assert "val/accuracy 0.9" in lower
+
+
 def test_a_training_loss_far_below_does_not_flatten_the_metric():
     training = Series.of("train/loss", [100, 700], [1, 1e-12])
     shown = text(run("a", values=[2, 1, 0.2, 0.3], others=[training], training_loss="train/loss"))
@@ -95,6 +102,7 @@ def test_superseded_points_are_dim_and_current_ones_are_not():
 def test_long_findings_leave_room_for_the_chart():
     drawn = lines(run("a", findings=(Finding("overfitting", 1, "words " * 500),)))
     assert len(drawn) == 20
+    assert drawn[-1].endswith("words …")
     assert sum("│" in line or "┤" in line for line in drawn) >= 10
 
 
