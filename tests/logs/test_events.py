@@ -10,6 +10,7 @@ import pytest
 from eventfiles import EPOCH, curve, image, record, records, scalar, start, tensor
 from eventreading import as_tensorboard_decodes, follow, gather, read
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from tensorboard.compat.proto.event_pb2 import Event
 
 from esmon.logs.events import EventReader
 from esmon.logs.points import Start
@@ -93,6 +94,15 @@ def test_tags_that_are_not_utf8_stay_apart(count):
     data = scalar("caf?", 1, 0.5).SerializeToString()
     reading = read(records([data.replace(b"f?", b"f\xe9"), data.replace(b"f?", b"f\xe8")] * count))
     assert [point[0] for point in reading.points] == ["caf\\xe9", "caf\\xe8"] * count
+
+
+@few_and_many
+def test_a_scalar_is_found_before_or_after_a_histogram_in_its_event(count):
+    histogram = {"tag": "weights", "histo": {"bucket": [0.0, 2.0] * 20}}
+    loss = {"tag": "loss", "simple_value": 0.5}
+    summaries = [[histogram], [histogram, loss], [loss, histogram]] * count
+    reading = read(records(Event(wall_time=1, step=9, summary={"value": values}) for values in summaries))
+    assert reading.points == [("loss", 9, "0.5", "1.0")] * 2 * count
 
 
 def test_a_signalling_nan_beside_doubles_raises_no_warning(recwarn):

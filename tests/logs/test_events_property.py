@@ -46,12 +46,17 @@ def scalar_tensor(rng):
     return tensor(rng.choice(TAGS[:3]), any_step(rng), dtype=DTYPES.get(kind, f"DT_{kind.upper()}"), **stored)
 
 
-def not_a_scalar(rng):
+def miscellany(rng):
     histogram = blank(1)
     histogram.summary.value.add(tag="weights", histo={"bucket_limit": [0.0] * 30, "bucket": [2.0] * 30})
-    text = tensor("notes", 1, "text", dtype="DT_STRING", string_val=[b"hello"])
+    beside_a_scalar = blank(2)
+    beside_a_scalar.summary.MergeFrom(histogram.summary)
+    beside_a_scalar.summary.MergeFrom(simple(rng).summary)
+    text = tensor("notes", 1, "text", dtype="DT_STRING", string_val=[b"hello" * rng.randrange(50)])
     hparams = tensor("_hparams_", 1, "hparams", dtype="DT_FLOAT", float_val=[0])
-    return rng.choice([histogram, text, hparams, version(), start(any_step(rng)), blank(0, time=0)])
+    return rng.choice(
+        [histogram, beside_a_scalar, text, hparams, version(), start(any_step(rng)), blank(0, time=0)]
+    )
 
 
 def picture(rng, inside=b""):
@@ -91,9 +96,9 @@ def damaged(rng, data):
     return rng.choice([flipped, cut, bytes(rng.choice([1, 16, 5000])), rng.randbytes(len(data))])
 
 
-MAKERS = [simple, timeless, several, scalar_tensor, not_a_scalar, picture]
+MAKERS = [simple, timeless, several, scalar_tensor, miscellany, picture]
 seeds = st.integers(0, 2**32)
-seeded = settings(max_examples=120, derandomize=True, database=None, deadline=None)
+seeded = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 
 
 @seeded

@@ -2,8 +2,8 @@
 
 file --framing--> checked records --layouts--> points --columns--> batches
 
-`stretches` and `layouts` take thousands of ordinary records at a time, with numpy. Whatever they cannot
-vouch for is taken one record at a time, by `framing` and `decoding`, which alone define what a file means.
+`stretches`, `heads` and `layouts` take thousands of ordinary records at a time, with numpy. Whatever they
+cannot vouch for is taken singly, by `framing` and `decoding`, which alone define what a file means.
 """
 
 from esmon.logs.events.reader import EventReader

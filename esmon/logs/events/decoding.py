@@ -22,14 +22,18 @@ Number = tuple[float, str, int | None]  # a Scalar's value, format and place
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 WALL_TIME, STEP = 1 << 3 | _FIXED64, 2 << 3 | _VARINT  # Event
-_SUMMARY, _SESSION_LOG = 5 << 3 | _SIZED, 7 << 3 | _SIZED
+SUMMARY, _SESSION_LOG = 5 << 3 | _SIZED, 7 << 3 | _SIZED
 _STATUS, _START = 1 << 3 | _VARINT, 1  # SessionLog
-_VALUE = 1 << 3 | _SIZED  # Summary
-_TAG, _SIMPLE_VALUE = 1 << 3 | _SIZED, 2 << 3 | _FIXED32  # Summary.Value
+VALUE = 1 << 3 | _SIZED  # Summary
+TAG, _SIMPLE_VALUE = 1 << 3 | _SIZED, 2 << 3 | _FIXED32  # Summary.Value
 _NODE_NAME, _TENSOR, _METADATA = 7 << 3 | _SIZED, 8 << 3 | _SIZED, 9 << 3 | _SIZED
 _PLUGIN_DATA = _PLUGIN_NAME = 1 << 3 | _SIZED  # SummaryMetadata, and its PluginData
 _DTYPE, _SHAPE, _CONTENT = 1 << 3 | _VARINT, 2 << 3 | _SIZED, 4 << 3 | _SIZED  # TensorProto
 _DIM, _DIM_SIZE = 2 << 3 | _SIZED, 1 << 3 | _VARINT  # TensorShapeProto, and its Dim
+
+# A value holds one thing. If that is an image, a histogram, audio or a tensor, and bulky, it is no scalar.
+MEDIA = (4 << 3 | _SIZED, 5 << 3 | _SIZED, 6 << 3 | _SIZED, _TENSOR)
+BULKY = 128  # bytes
 
 _SCALARS = b"scalars"  # the plugin's name
 SINGLE_FORMATS = ("<f", "<e")  # those whose every value a float32 holds
@@ -92,8 +96,8 @@ def decode(data: Data, start: int, end: int) -> Event:
             raise MalformedError
         else:
             payloads += 1
-            if key == _SUMMARY:
-                values = (span for inner, span in _fields(data, low, high) if inner == _VALUE)
+            if key == SUMMARY:
+                values = (span for inner, span in _fields(data, low, high) if inner == VALUE)
                 event.scalars += filter(None, (_scalar(data, span) for span in values))
                 event.body = start if payloads == 1 and high == end else None
             elif key == _SESSION_LOG:
@@ -103,7 +107,11 @@ def decode(data: Data, start: int, end: int) -> Event:
 
 
 def _scalar(data: Data, value: Span) -> Scalar | None:
-    parts = dict(_fields(data, *value))
+    parts = {}
+    for key, span in _fields(data, *value):
+        if key in MEDIA and span[1] - span[0] >= BULKY:
+            return None
+        parts[key] = span
     number: Number
     plugin: bytes | None
     if _SIMPLE_VALUE in parts:
@@ -115,7 +123,7 @@ def _scalar(data: Data, value: Span) -> Scalar | None:
         plugin = _bytes(data, _find(data, parts.get(_METADATA), _PLUGIN_DATA, _PLUGIN_NAME)) or None
     else:
         return None
-    name = _bytes(data, parts.get(_TAG) or parts.get(_NODE_NAME)).decode(errors="backslashreplace")
+    name = _bytes(data, parts.get(TAG) or parts.get(_NODE_NAME)).decode(errors="backslashreplace")
     return Scalar(name, plugin, *number)
 
 

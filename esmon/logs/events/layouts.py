@@ -11,15 +11,15 @@ import random
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from esmon.logs.events.checksums import CHECKSUM, HEADER, at_every_byte
 from esmon.logs.events.columns import Names, Rows
-from esmon.logs.events.decoding import SINGLE_FORMATS, STEP, WALL_TIME, Event, MalformedError, decode
+from esmon.logs.events.decoding import BULKY, SINGLE_FORMATS, Event, MalformedError, decode
 from esmon.logs.events.framing import Single
+from esmon.logs.events.heads import Heads, are_media, read_heads
 from esmon.logs.events.stretches import Stretch
 from esmon.series import Flags, Floats, Ints
 
@@ -30,35 +30,6 @@ _FEW = 16  # so few records are quicker to decode one by one
 
 Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
 Words = NDArray[np.uint64]
-
-_HEAD = np.dtype([("time_key", "u1"), ("time", "<f8"), ("step_field", "<u8")])
-_EACH_BYTE = 0x0101010101010101
-
-
-class _Heads(NamedTuple):
-    times: Floats
-    steps: Ints
-    ends: Ints  # of the bodies
-    sizes: Ints  # of the bodies; not positive where the head is unusual
-
-
-def _heads(stretch: Stretch) -> _Heads:
-    """Read a time, then a step of up to seven bytes or none, from the start of every record."""
-    starts, ends = stretch.bounds[:-1] + HEADER, stretch.bounds[1:] - CHECKSUM
-    places = at_every_byte(stretch.block, f"V{_HEAD.itemsize}")
-    heads = places[np.minimum(starts, len(places) - 1)].view(_HEAD)
-    field = heads["step_field"].copy()
-    has_step = field.astype(np.uint8) == STEP
-    field >>= 8
-    last_bytes = ~field & 0x80 * _EACH_BYTE
-    in_step = (last_bytes ^ (last_bytes - 1)) * has_step  # every bit up to the varint's end
-    widths = (((in_step & _EACH_BYTE) * _EACH_BYTE) >> 56).view(np.int64)
-    steps = field & in_step
-    steps = steps & 0x007F007F007F007F | (steps & 0x7F007F007F007F00) >> 1
-    steps = steps & 0x00003FFF00003FFF | (steps & 0x3FFF00003FFF0000) >> 2
-    steps = steps & 0x000000000FFFFFFF | (steps & 0x0FFFFFFF00000000) >> 4
-    sizes = (ends - starts - 9 - has_step - widths) * ((heads["time_key"] == WALL_TIME) & (widths < 8))
-    return _Heads(heads["time"].copy(), steps.view(np.int64), ends, sizes)
 
 
 class _Index:
@@ -97,7 +68,7 @@ class _Table:
         self._factors = np.frombuffer(random.Random(0).randbytes(self._width), np.uint64) | 1
         self._index = _Index(self._hash(self._rows))
 
-    def match(self, stretch: Stretch, heads: _Heads, unread: Flags) -> Rows | None:
+    def match(self, stretch: Stretch, heads: Heads, unread: Flags) -> Rows | None:
         """The points of the unread records that fit a template; marks those as read."""
         masks = self._mask_by_size.take(heads.sizes, mode="clip")
         records = (unread & (masks >= 0) & (heads.ends >= self._width)).nonzero()[0]
@@ -180,9 +151,11 @@ class Layouts:
         )
 
     def read(self, stretch: Stretch) -> Iterator[Rows | Single]:
-        """Yield every record, in no order. Those that fit no template are decoded singly, and learnt from."""
+        """Yield the records, in no order. Those that fit no template are decoded singly, and learnt from."""
         unread = np.ones(len(stretch.offsets), bool)
-        heads = _heads(stretch) if len(unread) > _FEW else None
+        heads = read_heads(stretch) if len(unread) > _FEW else None
+        if heads and len(long := (heads.sizes > BULKY).nonzero()[0]) > _FEW:
+            unread[long] = ~are_media(stretch, heads.ends[long], heads.sizes[long])
         untried = set(self._layouts.values())
         lessons = _FEW
         while len(rest := unread.nonzero()[0]):

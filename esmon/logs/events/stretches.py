@@ -1,9 +1,9 @@
 """Finds the records in a block of bytes without visiting each of them.
 
 The length of a record under 256 bytes, as nearly all scalars are, is one byte and seven zeros. Array
-comparisons find every such place, and places whose lengths lead from one to the next form a chain. A walk
-from the block's first byte then takes a whole chain at each stride, so it never enters a record whose
-content merely looks like records.
+comparisons find such places, and those whose lengths lead from one to the next form a chain. A walk from
+the block's first byte then takes a whole chain, or else one record, at each stride. So it never enters a
+record whose content merely looks like records.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from esmon.logs.events.checksums import FRAME, HEADER, LENGTH, at_every_byte
+from esmon.logs.events.decoding import WALL_TIME
 from esmon.series import Ints
 
 LARGE = 1 << 15  # a record this long ends a stretch, and is read only in part
@@ -50,6 +51,7 @@ def _chains(block: NDArray[np.uint8]) -> dict[int, Ints]:
     likely = zero[1 : 1 - HEADER] > zero[:-HEADER]
     likely &= zero[LENGTH - 1 : LENGTH - 1 - HEADER]
     starts = likely.nonzero()[0]
+    starts = starts[block[HEADER:][starts] == WALL_TIME]  # a histogram's empty buckets pass the test above
     lengths = at_every_byte(block, "<i8")[starts]
     ends = starts + lengths + FRAME
     short = (lengths >> 8 == 0) & (ends <= len(block))
