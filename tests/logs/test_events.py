@@ -7,12 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from eventfiles import EPOCH, curve, image, record, records, scalar, start, tensor
+from eventfiles import EPOCH, curve, image, record, records, scalar, scalars, start, tensor
 from eventreading import as_tensorboard_decodes, follow, gather, read
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event
 
 from esmon.logs.events import EventReader
+from esmon.logs.events.framing import Framer, Single
+from esmon.logs.events.layouts import Layouts
+from esmon.logs.events.view import FileView
 from esmon.logs.points import Start
 
 # Few records are decoded one by one, many by their layout.
@@ -145,6 +148,18 @@ def test_images_are_passed_unread():
     file = CountingFile(data)
     assert len(gather(EventReader().read(file, len(data))).points) == 1000
     assert file.bytes_read < len(picture)
+
+
+def test_ordinary_records_are_not_decoded_one_by_one():
+    def logged_at(step):
+        yield scalar("loss", step, step / 7)
+        yield scalars({"a": step, "b": -step}, step)
+        yield tensor("tensor", step, dtype="DT_DOUBLE", double_val=[step / 7])
+        yield image("thumbnail", step, bytes(200 + step))
+
+    data = records(event for step in range(500) for event in logged_at(step))
+    [stretch] = Framer().advance(FileView(io.BytesIO(data), len(data)))
+    assert sum(isinstance(each, Single) for each in Layouts().read(stretch)) < 50
 
 
 def test_a_blank_tail_is_not_read_again():

@@ -36,14 +36,14 @@ def are_media(stretch: Stretch, ends: Ints, sizes: Ints) -> Flags:
     """Which of these bodies are one value: a tag, then something that `decoding` would pass as bulky."""
     at = ends - sizes
     media: Flags = sizes > 0
-    for wanted in (SUMMARY, VALUE, TAG):
+    for wanted, fills_the_body in ((SUMMARY, True), (VALUE, True), (TAG, False)):
         keys, lengths, widths = _keyed_numbers(_gather(stretch, "<u8", at))
         at = at + widths
         media &= (keys == wanted) & (widths <= 8)
-        if wanted == TAG:
-            at += lengths
-        else:
+        if fills_the_body:
             media &= at + lengths == ends
+        else:
+            at += lengths
     keys, lengths, widths = _keyed_numbers(_gather(stretch, "<u8", at))
     media &= np.isin(keys, MEDIA) & (widths <= 8) & (lengths >= BULKY) & (at + widths + lengths <= ends)
     return media
