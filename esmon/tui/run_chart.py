@@ -54,7 +54,7 @@ def _notes(run: RunSnapshot, width: int, most: int) -> list[Line]:
         notes.append(("restored", GOOD, " · ".join([f"step {receipt.restored_step}", *parts])))
     if run.verdict.refusal:
         notes.append(("not judged", WARNING, run.verdict.refusal))
-    if standing := run.verdict.standing:
+    if (standing := run.verdict.standing) and not receipt:  # a job that has ended has nothing to wait for
         notes += [(hold.name, WARNING, hold.phrase) for hold in standing.holds]
     notes += [(f.code, WARNING, f.message) for f in run.verdict.findings if f.message != run.verdict.refusal]
 

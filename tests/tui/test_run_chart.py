@@ -8,7 +8,7 @@ from tui.scenes import restored, run
 
 from esmon.control.mailbox import Mail
 from esmon.control.messages import Request
-from esmon.judge.verdict import Finding, Stop, Verdict
+from esmon.judge.verdict import Finding, Hold, Stop, Verdict
 from esmon.series import Series
 from esmon.tui.rows import Rows
 from esmon.tui.run_chart import RunChart
@@ -53,6 +53,13 @@ def test_a_request_and_a_receipt_outrank_the_rules_own_firing():
 def test_a_receipt_gives_the_restored_step_and_the_test_scores():
     shown = text(restored("a", 300, 700, restored_value=0.5, test={"accuracy": 0.97, "loss": None}))
     assert "restored: step 300 · val/loss 0.5 · test accuracy 0.97\n" in shown + "\n"
+
+
+def test_holds_are_shown_until_the_job_has_ended():
+    standing = replace(run("a").verdict.standing, holds=(Hold("trend", "may still be improving"),))
+    held = run("a", standing=standing)
+    assert "trend: may still be improving" in text(held)
+    assert "trend" not in text(replace(held, mail=restored("a", 400, 700).mail))
 
 
 def test_training_loss_shares_a_chart_with_a_loss_but_not_with_a_score():
