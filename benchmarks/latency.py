@@ -4,12 +4,12 @@ python benchmarks/latency.py [--runs N]
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from torch.utils.tensorboard import SummaryWriter
 
@@ -61,9 +61,7 @@ def main():
                 for make_log in (event_log, csv_log):
                     name = make_log.__name__
                     times = [one_stop(Path(scratch, f"{name}{n}"), make_log, monitor) for n in range(runs)]
-                    print(
-                        f"{name}: median {statistics.median(times) * 1e3:.1f} ms, worst {max(times) * 1e3:.1f} ms"
-                    )
+                    print(f"{name}: median {median(times) * 1e3:.1f} ms, worst {max(times) * 1e3:.1f} ms")
             finally:
                 monitor.terminate()
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from esmon.settings import Mode
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
@@ -26,8 +28,8 @@ class Series:
     moments: Floats  # when each was logged: the time in event files, the row in a table
     clock: str = ""  # moments compare only between series with the same clock
     superseded: Flags | None = None  # None when every point is current
-    fresh: bool = True  # whether the last current point was logged since the job last started
-    per_batch: bool = False  # the step is a batch counter that keeps returning to its start
+    doubt: str | None = None  # why the last current point may not speak for the job that is running now
+    per_batch: bool = False  # a point for each batch, where the step tells nothing of training's progress
 
     @classmethod
     def of(cls, name: str, steps: Sequence[int] | Ints, values: Sequence[float] | Floats) -> "Series":
@@ -68,7 +70,10 @@ class Run:
     restarts: tuple[int, ...] = ()  # the steps from which training started again
     hyperparameters: Mapping[str, str | float | bool] = field(default_factory=dict)
     planned_steps: int | None = None  # where the log says how long the job means to run
+    planned_metric: str | None = None  # and by which metric the job picks its best
+    planned_mode: Mode | None = None
     modified: float | None = None  # the file system's time of the last write; for display only
+    problems: tuple["Problem", ...] = ()  # between its files
 
 
 @dataclass(frozen=True)

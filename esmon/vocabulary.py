@@ -34,7 +34,7 @@ class Score(NamedTuple):
 
 SCORES = (
     Score(_words("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
-    Score(_words("accuracy acc top1 prec1 aacc f1 fscore fmeasure fbeta exactmatch em"), "max", bounded=True),
+    Score(_words("f1 fscore fmeasure fbeta accuracy acc top1 aacc exactmatch em"), "max", bounded=True),
     Score(_words("auc auroc rocauc aucroc auprc prauc prc macc bleu sacrebleu rougel"), "max", bounded=True),
     Score(_words("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
     Score(_words("reward rew return returns psnr ssim cider mcc matthews kappa qwk r2 ccc"), "max"),
@@ -60,7 +60,8 @@ PER_BATCH = _words("step batch iter iteration minibatch running")
 FILLER = _words("""
     epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient
     index rate macro micro weighted balanced binary categorical sparse multiclass absolute squared root log
-    roc at neg negative ray tune coco bbox pascal voc b per set data
+    roc at neg negative ray tune coco bbox pascal voc b per set data logs history result results progress
+    scalars stats summary trainer state
 """)
 # Spellings that word-splitting would tear apart, or that mean another word.
 _PHRASES = {

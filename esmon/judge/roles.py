@@ -58,6 +58,9 @@ class Roles:
             if declared.metric not in self._run.series:
                 raise Refusal(f"no {declared.metric} logged yet")
             name, why = declared.metric, "the job declares it"
+        elif self._run.planned_metric:
+            declared = Declared(self._run.planned_metric, self._run.planned_mode)
+            name, why = self._run.planned_metric, "the job picks its best by it"
         else:
             name, why = self._default(rule.test_is_validation)
         if role_of(name).split == "test" and not rule.test_is_validation:
@@ -102,7 +105,7 @@ class Roles:
             is_summary = len(series) == 1 and longest > 2
             is_lopsided = bool(role.score and not role.score.headline)
             plainness = (is_lopsided, bool(role.qualifiers), role.kind == "loss", len(role.qualifiers))
-            return is_flat or is_summary, *plainness, role.preference, len(name), name
+            return is_flat or is_summary, *plainness, role.preference, -len(series), len(name), name
 
         return sorted(found, key=fitness)
 

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from esmon.logs.grouping import Files, Layout
-from esmon.logs.timeline import Part, Timeline
-from esmon.series import Run, Series
+from esmon.logs.hyperparameters import Hyperparameters
+from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
+from esmon.logs.timeline import Timeline
+from esmon.logs.trace import Part
+from esmon.series import Problem, Run, Series
 from esmon.vocabulary import role_of
 
 
@@ -31,30 +34,49 @@ class _LazySeries(Mapping[str, Series]):
         return len(self._homes)
 
 
-def assemble(name: str, layout: Layout, files: Files) -> Run:
+def assemble(name: str, layout: Layout, files: Files, earlier: Run | None = None) -> Run:
+    """`earlier`: the run as last built from the same files, which lends what appends cannot change."""
     events, tables = (
         [Part(files[member.path], member.tags(files[member.path])) for member in members]
         for members in (layout.events, layout.tables)
     )
-    if len(events) > 1:
-        events.sort(
-            key=lambda part: (part.opened, part.contents.first_time or float("inf"), part.contents.path)
-        )
     timelines = [Timeline(events, timed=True)] if events else []
     timelines += [Timeline([table], timed=False) for table in tables]
-    parts = events + tables
+    main, series = next((t for t in timelines if t.names), timelines[0]), _LazySeries(timelines)
+    parts = [part for timeline in timelines for part in timeline.parts]
     sizes = [(name, part.contents.counts[tag]) for part in parts for name, tag in part.tags.items()]
+
+    stated = {key: value for table in tables for key, value in table.contents.settings.items()}
+    event_files = [part.contents.path for part in parts[: len(events)]]
+    settings = (
+        earlier.hyperparameters
+        if earlier and not stated
+        else Hyperparameters(layout.path, event_files, stated)
+    )
+    plan = Plan()
+    if TRAINER_EPOCH in series or "max_steps" in stated:
+        plan = trainer_plan(settings, series)
+    elif main.parts[0].contents.by_epoch:
+        plan = epoch_plan(settings)
+
+    problems: tuple[Problem, ...] = ()
+    if main.clash:
+        kept = main.clash.kept.contents.path.name
+        message = f"is not judged: a second job wrote the same series to {kept} at the same time"
+        problems = (Problem(main.clash.ignored.contents.path, message),)
     return Run(
         name,
         layout.path,
-        _LazySeries(timelines),
+        series,
         points=sum(size for _, size in sizes),
         progress=sum(size for name, size in sizes if _shows_progress(name)),
-        restarts=tuple(r.step for r in timelines[0].restarts if r.previous),
-        planned_steps=next(
-            (part.contents.planned_steps for part in parts if part.contents.planned_steps), None
-        ),
+        restarts=tuple(restart.step for restart in main.restarts if restart.previous),
+        hyperparameters=settings,
+        planned_steps=plan.steps,
+        planned_metric=plan.metric,
+        planned_mode=plan.mode,
         modified=max(part.contents.modified for part in parts),
+        problems=problems,
     )
 
 

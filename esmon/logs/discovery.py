@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from esmon.logs.follow import Signature, is_event_file, signature
+from esmon.logs.hyperparameters import FILES as SETTINGS
 from esmon.series import Problem
 
 DEEPEST = 64
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
 _SKIPPED_FOLDERS = frozenset(("__pycache__", "node_modules", "site-packages", "wandb"))
 _CONTROL_FOLDER = ".esmon"
 # A folder with this many text files holds labels or samples, unless their names say otherwise.
@@ -107,7 +108,7 @@ def _list(folder: str) -> _Listing:
                         (listing.links if entry.is_symlink() else listing.folders).append(
                             os.fspath(Path(entry.path))
                         )
-                elif is_event_file(name) or name.lower().endswith(TABLE_SUFFIXES):
+                elif is_event_file(name) or (name.lower().endswith(TABLE_SUFFIXES) and name not in SETTINGS):
                     names.append(name)
     except FileNotFoundError:
         return _Listing()

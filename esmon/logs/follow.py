@@ -11,6 +11,7 @@ from esmon.logs.ledger import Contents, Ledger
 from esmon.logs.points import Reader, Start
 from esmon.logs.tables import TableReader
 from esmon.logs.tables.axes import WrongAxis
+from esmon.logs.tables.document import DocumentReader, is_document
 
 MOST_PROBLEMS = 10
 _FINGERPRINT = 256  # bytes, from each end of what has been read
@@ -67,11 +68,13 @@ class LogFile:
         return before != (self.contents, self.problems)
 
     def _forget(self, unfit_axes: frozenset[str] = frozenset()) -> None:
-        self._reader: Reader = (
-            EventReader()
-            if is_event_file(self.path.name)
-            else TableReader(self.path, self._named, unfit_axes)
-        )
+        self._reader: Reader
+        if is_event_file(self.path.name):
+            self._reader = EventReader()
+        elif is_document(self.path.name):
+            self._reader = DocumentReader(unfit_axes)
+        else:
+            self._reader = TableReader(self.path, self._named, unfit_axes)
         self._ledger = Ledger()
         self._starts: list[Start] = []
         self._problems: list[str] = []
@@ -85,6 +88,7 @@ class LogFile:
             raise OSError("it is not a plain file")
         if self._seen and (
             self._took_tail
+            or isinstance(self._reader, DocumentReader)
             or status.st_ino != self._seen[0]
             or status.st_size < self._reader.offset
             or self._fingerprint_of(file) != self._fingerprint
@@ -113,8 +117,15 @@ class LogFile:
             self._starts += batch.starts
             self._problems = [*self._problems, *batch.problems][:MOST_PROBLEMS]
         if batches:
-            counts = dict(self._ledger.counts)
-            self.contents = Contents(self.path, counts, self._ledger, tuple(self._starts), status.st_mtime)
+            self.contents = Contents(
+                self.path,
+                dict(self._ledger.counts),
+                self._ledger,
+                tuple(self._starts),
+                status.st_mtime,
+                self.contents.settings or batches[0].settings,
+                self.contents.by_epoch or batches[0].by_epoch,
+            )
 
     def _fingerprint_of(self, file: BinaryIO) -> bytes:
         """Lightning rewrites its CSV in the same inode when a column appears; the size does not tell."""

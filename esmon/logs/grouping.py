@@ -16,8 +16,6 @@ from esmon.vocabulary import FILLER, TEST, TRAIN, VALIDATION, role_of, words_of
 
 Files = Mapping[Path, Contents]
 _SPLITS = TRAIN + VALIDATION + TEST
-_GENERIC = (*FILLER, "log", "logs", "history", "result", "results", "progress", "scalars", "stats", "summary")
-_GENERIC += ("trainer", "state")
 # Sub-folders that hold some of their parent's log, where the parent has one.
 _ANNEX = re.compile(r"\d{9,}\.\d+|hparams?|tb|tensorboard|tb_logs|logs?|summaries|vis_data", re.I)
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
@@ -68,10 +66,11 @@ def group(root: Path, files: Files, carded: set[Path]) -> list[Layout]:
     for folder in events.keys() | tables.keys():
         tags = {tag for path in events.get(folder, []) + tables.get(folder, []) for tag in files[path].counts}
         homes[folder] = _home(root, folder, tags)
+    with_log = {home for home, _ in homes.values()}
+    with_events = {homes[folder][0] for folder in events}
     for folder, (home, prefix) in list(homes.items()):
-        parent_has_log = home != root and (home.parent in events or home.parent in tables)
-        if parent_has_log and _ANNEX.fullmatch(home.name):
-            homes[folder] = home.parent, (f"{home.name}/" if home.parent in events else "") + prefix
+        if _ANNEX.fullmatch(home.name) and home != root and home.parent in with_log:
+            homes[folder] = home.parent, (f"{home.name}/" if home.parent in with_events else "") + prefix
     dated = {folder: [files[path] for path in paths] for folder, paths in events.items() if folder != root}
     for earlier, latest in resumed_folders(dated).items():
         homes[earlier] = latest, ""
@@ -114,7 +113,7 @@ def _home(root: Path, folder: Path, tags: set[str]) -> tuple[Path, str]:
 def _split_named(name: str) -> str | None:
     """The split, if the name says nothing else."""
     words = words_of(name)
-    return role_of(name).split if all(word in _SPLITS or word in _GENERIC for word in words) else None
+    return role_of(name).split if all(word in _SPLITS or word in FILLER for word in words) else None
 
 
 def _keep_latest_checkpoint(root: Path, tables: dict[Path, list[Path]]) -> None:
@@ -173,7 +172,7 @@ def _family(table: Member, files: Files) -> str:
     """What is left of a file's name once splits, tags and words like "log" are taken out."""
     export = _EXPORT.fullmatch(table.path.stem)
     words = words_of(export["run"] if export else table.path.stem)
-    return " ".join(w for w in words if w not in _SPLITS and w not in _GENERIC and not role_of(w).mode)
+    return " ".join(w for w in words if w not in _SPLITS and w not in FILLER and not role_of(w).mode)
 
 
 def _rivals(families: Mapping[str, list[Member]], files: Files) -> set[str]:

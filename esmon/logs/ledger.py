@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,8 @@ class Contents:
     ledger: Ledger
     starts: tuple[Start, ...] = ()
     modified: float = 0.0
-    planned_steps: int | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+    by_epoch: bool = False  # a table whose step is its epoch column
 
     def column(self, name: str) -> Column:
         return self.ledger.column(name, self.counts[name])

@@ -44,6 +44,7 @@ class Library:
     @property
     def problems(self) -> list[Problem]:
         faults = [Problem(path, message) for path, found in sorted(self._faulty.items()) for message in found]
+        faults += [problem for run in self.runs.values() for problem in run.problems]
         return [*(problem for tree in self._trees for problem in tree.problems), *faults]
 
     @property
@@ -76,7 +77,10 @@ class Library:
                 self._faulty[file.path] = file.problems
         stale = self._regroup() if regroup else set()
         stale.update(name for file in changed for name in self._runs_of.get(file.path, ()))
-        built = {name: assemble(name, self._layouts[name], self._contents) for name in stale}
+        earlier = {} if regroup else self.runs
+        built = {
+            name: assemble(name, self._layouts[name], self._contents, earlier.get(name)) for name in stale
+        }
         if regroup:
             self.runs = {name: built.get(name) or self.runs[name] for name in self._layouts}
         else:

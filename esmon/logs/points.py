@@ -44,6 +44,8 @@ class Batch:
     points: Points
     starts: list[Start] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each names the cause and the byte or line
+    settings: Mapping[str, object] = field(default_factory=dict)  # of the job, where the file states them
+    by_epoch: bool = False  # the steps are epochs
 
 
 class Reader(Protocol):

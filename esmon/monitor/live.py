@@ -83,7 +83,7 @@ class Monitor:
         now = time.monotonic()
         for watched in touched.intersection(self._watched.values()):
             watched.look(self.rule, self.armed, now)
-            if self.armed and self._loaded and watched.request_due(now):
+            if self.armed and self._loaded and watched.request_due():
                 self._stop(watched)
             else:
                 self._failures.pop(watched.run.path, None)
@@ -130,7 +130,7 @@ class Monitor:
         watched.check_mail(time.monotonic())
         for other in self._read_logs(self._library.files_of(watched.run.name)) | {watched}:
             other.look(self.rule, self.armed, time.monotonic())
-        if not (request := watched.request_due(time.monotonic())):
+        if not (request := watched.request_due()):
             return
         mailbox = watched.mailbox
         try:

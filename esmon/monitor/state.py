@@ -18,7 +18,7 @@ def declared_by(mail: Mail) -> Declared:
     return Declared(card.metric, card.mode, card.planned_steps, card.patience_from) if card else Declared()
 
 
-def describe(verdict: Verdict, mail: Mail, alive: bool) -> tuple[State, str]:
+def describe(verdict: Verdict, mail: Mail, alive: bool, doubt: str | None = None) -> tuple[State, str]:
     if mail.receipt:
         state = State.RESTORED if mail.stage is Stage.RESTORED else _ENDINGS[mail.receipt.state or "finished"]
         return state, _ending(mail.receipt)
@@ -33,7 +33,7 @@ def describe(verdict: Verdict, mail: Mail, alive: bool) -> tuple[State, str]:
         stop = verdict.stop and f"the rule fires at step {verdict.stop.step}"
         return State.QUIET, verdict.refusal or stop or finding
     if verdict.due:
-        return State.STOP_NOW, finding or verdict.due.reason
+        return (State.HELD, doubt) if doubt else (State.STOP_NOW, finding or verdict.due.reason)
     if not standing:
         return State.UNJUDGED, verdict.refusal or "no evaluation yet"
     if standing.holds:

@@ -9,7 +9,7 @@ from esmon.control.messages import Request
 from esmon.judge import judge
 from esmon.judge.verdict import Declared, Metric, Verdict
 from esmon.logs.follow import signature
-from esmon.monitor.snapshot import RunSnapshot
+from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.state import declared_by, describe
 from esmon.series import Run, Series
 from esmon.settings import Rule
@@ -35,6 +35,7 @@ class Watched:
         self._shrunk: float | None = None
         self._pinned: Metric | None = None
         self._judged: tuple[object, ...] = ()
+        self._shown: tuple[object, ...] = ()
         self._verdict = Verdict()
         self._before_start: Run = run  # the log as it stood when the job's present start was first seen
         self.check_mail(now)
@@ -74,7 +75,7 @@ class Watched:
         declared = self._declared()
         if self._judged != (self.run, rule, declared):
             self._judged, self._verdict = (self.run, rule, declared), self._judge(rule, declared)
-        verdict, alive, old = self._verdict, self.is_alive(now), self.snapshot
+        verdict, alive = self._verdict, self.is_alive(now)
         if (
             armed
             and not self._pinned
@@ -82,29 +83,19 @@ class Watched:
             and len(np.unique(series.values)) > 1
         ):
             self._pinned = verdict.metric
-        if (
-            old
-            and old.verdict is verdict
-            and old.alive == alive
-            and _pulseless(old.mail) == _pulseless(self.mail)
-        ):
-            return old
-        self.snapshot = RunSnapshot(
-            self.run, rule, verdict, self.mail, alive, *describe(verdict, self.mail, alive)
-        )
+        state, why = describe(verdict, self.mail, alive, self._doubt(now))
+        shown = (self._judged, alive, state, why, _pulseless(self.mail))
+        if not self.snapshot or shown != self._shown:
+            self._shown = shown
+            self.snapshot = RunSnapshot(self.run, rule, verdict, self.mail, alive, state, why)
         return self.snapshot
 
-    def request_due(self, now: float) -> Request | None:
+    def request_due(self) -> Request | None:
         """The automatic request to make, as of the last `look`."""
-        verdict, mail = self._verdict, self.mail
-        if not verdict.due or mail.stage or not self.is_alive(now) or not self._is_since_start():
+        due = self._verdict.due
+        if not due or not self.snapshot or self.snapshot.state is not State.STOP_NOW:
             return None
-        if self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS:
-            return None
-        planned = declared_by(mail).planned_steps or self.run.planned_steps
-        if planned and verdict.due.step >= planned:
-            return None
-        return request_for(verdict, mail, verdict.due.reason, automatic=True)
+        return request_for(self._verdict, self.mail, due.reason, automatic=True)
 
     def _advance(self, now: float) -> None:
         self._longest_gap = max(self._longest_gap, now - self._last_look)
@@ -142,17 +133,23 @@ class Watched:
         self._pinned = None  # a new run has taken the folder
         return judge(self.run, rule, declared)
 
-    def _is_since_start(self) -> bool:
-        """Whether the latest evaluation is the running job's own, and not that of one before it."""
-        series, card = self._evaluations(), self.mail.card
-        if not series:
-            return bool(self._verdict.due)
-        if not series.fresh:
-            return False
+    def _doubt(self, now: float) -> str | None:
+        """Why a rule that holds must not be acted on yet."""
+        series, card, due = self._evaluations(), self.mail.card, self._verdict.due
+        if not due:
+            return None
+        if self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS:
+            return "the log is being rewritten"
+        if due.step == (declared_by(self.mail).planned_steps or self.run.planned_steps):
+            return "the job is ending anyway"
+        if not series or series.doubt:
+            return series.doubt if series else None
         if not card or (card.started is not None and series.times[-1] >= card.started):
-            return True
+            return None
         earlier = self._before_start.series
-        return series.name not in earlier or len(earlier[series.name]) != len(self.run.series[series.name])
+        if series.name in earlier and len(earlier[series.name]) == len(self.run.series[series.name]):
+            return "no evaluation since the job last started"
+        return None
 
 
 def request_for(verdict: Verdict, mail: Mail, reason: str, automatic: bool) -> Request:

@@ -99,7 +99,7 @@ def test_a_restarted_job_is_stopped_only_on_an_evaluation_of_its_own(tmp_path):
     log(tmp_path, 0, 1, 2, 2)
     monitor = watching(tmp_path)
     train_on(tmp_path, 3, name=LATER_FILE)
-    assert state(monitor) is State.STOP_NOW
+    assert state(monitor) is State.HELD
     ev.write(tmp_path, [ev.scalar("val_loss", 3, 2, time=ev.EPOCH + 601)], name=LATER_FILE)
     assert state(monitor) is State.REQUESTED
 

@@ -1,4 +1,4 @@
-"""Logs kept as text: delimited tables."""
+"""Logs kept as text: delimited tables and JSON."""
 
 from esmon.logs.tables.reader import TableReader
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.points import RUN_SEPARATOR, Column
+from esmon.logs.points import RUN_SEPARATOR, Batch, Column
 from esmon.series import Floats, Ints
 from esmon.vocabulary import role_of
 
@@ -25,6 +25,7 @@ TIMES = (
 RUN_LABELS = ("run", "run_id", "run_name", "fold")
 SPLIT_LABELS = ("mode", "phase", "split", "stage", "set", "subset")
 NAME_LABELS = ("tag", "series", "metric", "metric_name", "key", "name", "variable")
+SETTING = "config/"  # Ray repeats a trial's settings in every row
 _WANDB_BAND = re.compile(r"__(MIN|MAX)$")
 
 
@@ -63,6 +64,7 @@ class Rows:
     count: int
     numbers: dict[str, Cells]
     labels: dict[str, list[str]] = field(default_factory=dict)  # a text for every row
+    settings: dict[str, object] = field(default_factory=dict)
 
 
 class WrongAxis(Exception):
@@ -93,20 +95,29 @@ class Axes:
         self._step: int | None = None
         self._last_pair: dict[tuple[str, str], tuple[float, float]] = {}
 
-    def points(self, rows: Rows) -> Columns:
+    def batch(self, rows: Rows) -> Batch:
         keys = {name: key_of(name) for name in rows.numbers}
         axes = {key: rows.numbers[name] for name, key in keys.items() if key in STEPS + TIMES}
+        if (
+            "mode" in rows.labels and {"iter", "epoch"} <= axes.keys()
+        ):  # mmcv: validation counts its own batches
+            trains = np.array(rows.labels["mode"])[axes["iter"].rows] != "val"
+            axes["iter"] = Cells(axes["iter"].rows[trains], axes["iter"].values[trains])
         positions = np.arange(self._rows, self._rows + rows.count)
         steps = self._steps(axes, positions)
         times = self._times(axes, steps)
         self._rows += rows.count
 
+        for name in [name for name in keys if name.startswith(SETTING)]:
+            rows.settings[name.removeprefix(SETTING)] = float(rows.numbers[name].values[0])
+            del keys[name]
         columns = {}
         for name, (at, values) in _named(rows, [name for name, key in keys.items() if self._is_series(key)]):
             full = slice(None) if len(at) == rows.count else at
             known = np.broadcast_to(np.nan, len(at)) if times is None else times[full]
             columns[name] = Column(steps[full], values, known, positions[full])
-        return Columns(columns)
+        axis = next((key for key in STEPS if key in axes and key not in self._unfit), None)
+        return Batch(Columns(columns), settings=rows.settings, by_epoch=axis == "epoch")
 
     def _is_series(self, key: str) -> bool:
         return key not in STEPS + TIMES or (key in self._unfit and key != "")

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from typing import Literal
+from unicodedata import normalize
 
 DecimalMark = Literal[".", ","]
 
@@ -26,7 +27,7 @@ def number(text: str, mark: DecimalMark | None = ".") -> float | None:
             return float(text)
         except ValueError:
             pass
-    text = text.strip().casefold().replace("−", "-")
+    text = normalize("NFKC", text).strip().casefold().replace("−", "-")
     if text in MISSING:
         return None
     if wrapped := _WRAPPED.fullmatch(text):

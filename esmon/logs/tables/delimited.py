@@ -49,7 +49,7 @@ class Delimited:
                     continue
                 if line.startswith("#") and not line.casefold().startswith(("#n/a", "#na#")):
                     continue
-            if "\0" in line:
+            if "\0\0" in line:
                 self._complain(at, "holds zero bytes, and is left out")
             elif any(map(str.strip, row[len(self._names) :])):
                 self._complain(at, f"has {len(row)} cells under {len(self._names)} headings, and is left out")

@@ -9,6 +9,7 @@ from esmon.logs.points import Batch
 from esmon.logs.tables.axes import Axes, Columns
 from esmon.logs.tables.delimited import Delimited
 from esmon.logs.tables.header import MOST_TITLE_LINES, find_header
+from esmon.logs.tables.records import JsonLines, are_log
 
 LONGEST_LINE = 16 << 20
 _HEAD_BYTES = 16 << 10
@@ -21,7 +22,7 @@ class TableReader:
         self.passed_over: str | None = None  # why the file is no log
         self._path, self._named = path, named
         self._axes = Axes(unfit_axes)
-        self._format: Delimited | None = None
+        self._format: Delimited | JsonLines | None = None
         self._given_up = False
         self._line = 1
         self._after_return = False
@@ -65,7 +66,11 @@ class TableReader:
             head = longer
         lines = head.splitlines(keepends=True)[:MOST_TITLE_LINES]
         texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
-        header = find_header(texts)
+        is_json = any(text.lstrip().startswith(("{", "[{")) for text in texts[:5])
+        if is_json and are_log(texts):
+            self._format, self.passed_over = JsonLines(self._complain), None
+            return
+        header = None if is_json or self._path.suffix == ".json" else find_header(texts)
         if header and (header.is_log or self._named):
             self._format = Delimited(texts[header.line], header.separator, self._complain)
             self.offset = sum(map(len, lines[: header.line + 1]))
@@ -73,7 +78,11 @@ class TableReader:
             self.passed_over = None
             return
 
-        self.passed_over = "no step or metric among its columns" if header else "no table of numbers found"
+        self.passed_over = (
+            "no step or metric among its columns" if header else "no header with numbers below it"
+        )
+        if is_json:
+            self.passed_over = "not one JSON object a line, with a step or a metric"
         self._given_up = len(lines) == MOST_TITLE_LINES or len(head) >= _HEAD_BYTES
         if head.startswith(b"version https://git-lfs") and self._path.suffix == ".csv":
             self._problems.append("is a Git LFS pointer; fetch the real file with `git lfs pull`")
@@ -84,14 +93,14 @@ class TableReader:
         if self._given_up:
             self.offset = len(head)  # so that a replacement is noticed
 
-    def _parse(self, format: Delimited, data: bytes) -> Iterator[Batch]:
+    def _parse(self, format: Delimited | JsonLines, data: bytes) -> Iterator[Batch]:
         ends_in_return = data.endswith(b"\r")
         if self._after_return:  # the last stretch ended between the two bytes of a line end
             data = data.removeprefix(b"\n")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         for rows in format.parse(data, self._line):
-            yield Batch(self._axes.points(rows))
+            yield self._axes.batch(rows)
         self._line += data.count(b"\n")
         self._after_return = ends_in_return
 
