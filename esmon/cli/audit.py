@@ -13,7 +13,7 @@ def audit(paths: Paths, /, *, json: Flag = False, rule: RuleOptions = NO_OPTIONS
     """
     from esmon.monitor import audit
 
-    snapshot = audit.audit(paths, rule.rule())
+    snapshot = audit.audit(paths, *rule.with_settings(paths))
     if json:
         from esmon.report.document import as_json
 

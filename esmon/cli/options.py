@@ -1,13 +1,14 @@
 """The rule's options, which every command that judges shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from esmon.errors import EsmonError
-from esmon.settings import Delta, Rule
+from esmon.cli import config
+from esmon.settings import Framework, Mode, Override, Rule
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Paths = Annotated[list[Path], Parameter(negative="")]
@@ -31,27 +32,37 @@ class RuleOptions:
         First evaluations that use up no patience.
     test_is_validation
         Allow judging by a test-set metric.
+    like
+        Reproduce that framework's own stop and best.
+    on_plateau
+        When the rule fires: stop (the default), or cut the learning rate first.
+    lr_factor
+        What each cut multiplies the rate by. Default: 0.5.
+    lr_floor
+        The share of the rate at which cutting ends. Default: 1/1024.
     """
 
     metric: str | None = None
-    mode: Literal["min", "max"] | None = None
+    mode: Mode | None = None
     patience: str | None = None
     min_delta: str | None = None
-    warmup: int = 0
-    test_is_validation: Flag = False
+    warmup: str | None = None
+    test_is_validation: Annotated[bool | None, Parameter(negative="")] = None
+    like: Framework | None = None
+    on_plateau: Literal["stop", "cut-lr"] | None = None
+    lr_factor: str | None = None
+    lr_floor: str | None = None
 
     def rule(self) -> Rule:
-        patience = self.patience or "auto"
-        if patience != "auto" and not patience.isdecimal():
-            raise EsmonError(f"patience must be 'auto' or a whole number from 1, not {patience!r}")
-        return Rule(
-            self.metric,
-            self.mode,
-            "auto" if patience == "auto" else int(patience),
-            None if self.min_delta is None else Delta.parse(self.min_delta),
-            self.warmup,
-            self.test_is_validation,
-        )
+        """From the flags alone."""
+        return Rule(**config.parsed(self._given()))
+
+    def with_settings(self, paths: Sequence[Path]) -> tuple[Rule, tuple[Override, ...]]:
+        """From the flags, the environment and the settings file, for the logs at `paths`."""
+        return config.load(self._given(), paths)
+
+    def _given(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 NO_OPTIONS = RuleOptions()

@@ -2,8 +2,6 @@ import time
 
 from esmon.cli.options import Flag, Paths
 from esmon.control.mailbox import Mailbox, Stage
-from esmon.control.messages import Entry, Request
-from esmon.errors import EsmonError
 from esmon.report.text import printable
 
 
@@ -31,37 +29,15 @@ def stop(
     reason
         Recorded in the sentinel and the journal.
     """
-    from esmon.monitor.requests import mailbox_of
+    from esmon.monitor import requests
 
-    mailboxes = [mailbox_of(run) for run in runs]
+    mailboxes = [requests.mailbox_of(run) for run in runs]
     for mailbox in mailboxes:
-        try:
-            _say(mailbox, _cancel(mailbox) if cancel else _request(mailbox, reason))
-        except OSError as error:
-            raise EsmonError(f"{mailbox.stop_path}: {error.strerror}") from None
+        _say(mailbox, requests.cancel(mailbox) if cancel else requests.ask(mailbox, reason))
     if cancel or not wait:
         return 0
     deadline = time.monotonic() + timeout
     return max([_wait(mailbox, deadline) for mailbox in mailboxes])
-
-
-def _request(mailbox: Mailbox, reason: str) -> str:
-    mail = mailbox.read()
-    if mail.receipt:
-        return f"already {mail.receipt.state}"
-    return (
-        "stop requested" if mailbox.post(Request(mail.attempt, reason=reason)) else "stop already requested"
-    )
-
-
-def _cancel(mailbox: Mailbox) -> str:
-    mail = mailbox.read()
-    if mail.stage is Stage.SEEN:
-        return "too late: the job has seen the request"
-    if not mailbox.remove_request():
-        return "no request to cancel"
-    mailbox.note(Entry("cancelled", attempt=mail.attempt))
-    return "request cancelled"
 
 
 def _wait(mailbox: Mailbox, deadline: float) -> int:

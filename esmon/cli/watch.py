@@ -38,7 +38,8 @@ def watch(
 
     if poll is not None and not 0 < poll < math.inf:
         raise EsmonError(f"poll must be a number of seconds above 0, not {poll:g}")
-    return show(Monitor(paths, rule.rule(), auto_stop, poll), " ".join(map(str, paths)), plain)
+    base, overrides = rule.with_settings(paths)
+    return show(Monitor(paths, base, auto_stop, poll, overrides), " ".join(map(str, paths)), plain)
 
 
 def is_plain(asked: bool) -> bool:
@@ -49,11 +50,9 @@ def show(monitor: "Monitor", title: str, plain: bool) -> int | None:
     if is_plain(plain):
         print_events(monitor, title)
         return 0
-    from esmon.tui.app import Dashboard
+    from esmon.cli.dashboard import open_dashboard
 
-    dashboard = Dashboard(monitor, title=title)
-    dashboard.run()
-    return dashboard.return_code
+    return open_dashboard(monitor, title)
 
 
 def print_events(monitor: "Monitor", title: str) -> None:
@@ -71,6 +70,9 @@ def print_events(monitor: "Monitor", title: str) -> None:
             say(line)
         shown = snapshot
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")
-    monitor.run(publish)
+    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        monitor.run(publish)
+    finally:
+        signal.signal(signal.SIGTERM, handler)

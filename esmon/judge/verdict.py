@@ -13,6 +13,9 @@ class Declared:
     mode: Mode | None = None
     planned_steps: int | None = None
     patience_from: int | None = None  # evaluations up to this step use up no patience
+    cuts: tuple[
+        tuple[int, float], ...
+    ] = ()  # each step at which it cut its rate, and the factors' product then
 
 
 @dataclass(frozen=True)

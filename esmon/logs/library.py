@@ -162,6 +162,6 @@ def _is_alone(table: Path) -> bool:
     return os.path.lexists(table.parent / CARD) or all(path == table for path in siblings)
 
 
-def _natural(name: str) -> list[tuple[str, int]]:
-    """run2 before run10."""
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name, re.A)]
+def _natural(name: str) -> list[tuple[str, float]]:
+    """run2 before run10, and lr0.02 before lr0.1."""
+    return [(text, float(number or -1)) for text, number in re.findall(r"(\D*)(\d+(?:\.\d+)?)?", name, re.A)]

@@ -11,7 +11,7 @@ from esmon.logs.library import Library
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.monitor.state import declared_by, describe
 from esmon.series import Problem, Run
-from esmon.settings import Rule
+from esmon.settings import Override, Rule, rule_for
 
 
 def read(paths: Sequence[Path]) -> Library:
@@ -25,14 +25,15 @@ def read(paths: Sequence[Path]) -> Library:
     return library
 
 
-def audit(paths: Sequence[Path], rule: Rule) -> Snapshot:
+def audit(paths: Sequence[Path], rule: Rule, overrides: tuple[Override, ...] = ()) -> Snapshot:
     library = read(paths)
     check_metric(rule, library.runs.values())
     runs, problems = [], library.problems
     for run in library.runs.values():
         mail = Mailbox(run.path).read()
-        verdict = judge(run, rule, declared_by(mail))
-        runs.append(RunSnapshot(run, rule, verdict, mail, False, *describe(verdict, mail, alive=False)))
+        own_rule = rule_for(run.name, rule, overrides)
+        verdict = judge(run, own_rule, declared_by(mail))
+        runs.append(RunSnapshot(run, own_rule, verdict, mail, False, *describe(verdict, mail, alive=False)))
         problems += [Problem(*problem) for problem in mail.problems]
     return Snapshot(tuple(runs), tuple(problems))
 

@@ -4,29 +4,41 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
 from pathlib import Path
+from queue import SimpleQueue
+from typing import TypeVar
 
+from esmon.errors import EsmonError
 from esmon.logs.library import Library
+from esmon.monitor import requests
 from esmon.monitor.audit import check_metric
-from esmon.monitor.snapshot import Snapshot
+from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.monitor.watched import Watched
 from esmon.series import Problem, Run
-from esmon.settings import Rule
+from esmon.settings import Override, Rule, rule_for
 from esmon.vocabulary import role_of
 
 POLL_SECONDS = 1.0
 _POLL_SHARE = 0.01  # of one core, at most, for looking at files that have not changed
 _WORK_SHARE, _LONGEST_REST = 0.25, 0.2  # jobs that log without pause must not keep a core busy
 _LOAD_SECONDS = 0.3  # between snapshots while there is much to read
+_T = TypeVar("_T")
 
 
 class Monitor:
     def __init__(
-        self, paths: Sequence[Path], rule: Rule, armed: bool = False, poll: float | None = None
+        self,
+        paths: Sequence[Path],
+        rule: Rule,
+        armed: bool = False,
+        poll: float | None = None,
+        overrides: tuple[Override, ...] = (),
     ) -> None:
         """`poll`: look every so many seconds, and do without file notifications."""
         self.rule, self.armed = rule, armed
-        self._paths, self._poll = paths, poll
+        self.paths, self.poll, self._overrides = paths, poll, overrides
+        self._orders: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._library = Library(paths)
         self._watched: dict[str, Watched] = {}
         self._gone: dict[Path, Watched] = {}
@@ -39,17 +51,17 @@ class Monitor:
     def run(self, publish: Callable[[Snapshot], None]) -> None:
         """Watch until `close`. `publish` gets each new snapshot on this thread, and must not block."""
         hints = None
-        if self._poll is None:
+        if self.poll is None:
             from esmon.monitor.hints import Hints
 
-            hints = Hints(self._paths, self._wake)
+            hints = Hints(self.paths, self._wake)
         next_poll, poll_cost = 0.0, 0.0
         try:
             while not self._closed.is_set():
                 self._wake.clear()
                 began, before = time.monotonic(), self._snapshot
                 hinted = hints.take() if hints else set()
-                is_poll = began >= next_poll
+                is_poll = began >= next_poll or not self._orders.empty()
                 cpu = time.thread_time()
                 snapshot = self.step(None if is_poll else hinted)
                 if snapshot is not before:
@@ -58,7 +70,7 @@ class Monitor:
                     poll_cost = time.thread_time() - cpu
                 now = time.monotonic()
                 if is_poll:
-                    next_poll = now + (self._poll or max(POLL_SECONDS, poll_cost / _POLL_SHARE))
+                    next_poll = now + (self.poll or max(POLL_SECONDS, poll_cost / _POLL_SHARE))
                 if not self._library.loading:
                     if not is_poll:
                         self._closed.wait(min(_LONGEST_REST, (now - began) * (1 / _WORK_SHARE - 1)))
@@ -71,8 +83,59 @@ class Monitor:
         self._closed.set()
         self._wake.set()
 
+    # Any thread may give these orders. They are carried out between two looks, on the monitor's thread.
+
+    def arm(self, armed: bool) -> Future[None]:
+        return self._order(lambda: setattr(self, "armed", armed))
+
+    def use(self, rule: Rule) -> Future[None]:
+        return self._order(lambda: setattr(self, "rule", rule))
+
+    def preview(self, rule: Rule) -> Future[tuple[RunSnapshot, ...]]:
+        """Every run as it would stand under `rule`. Nothing changes."""
+
+        def judged() -> tuple[RunSnapshot, ...]:
+            return tuple(w.preview(self._rule_of(w, rule), time.monotonic()) for w in self._watched.values())
+
+        return self._order(judged)
+
+    def exempt(self, name: str, exempt: bool) -> Future[None]:
+        return self._order(lambda: setattr(self._named(name), "exempt", exempt))
+
+    def stop(self, name: str, reason: str = "asked from the dashboard") -> Future[str]:
+        """A person's stop. The result is a phrase that says what came of it."""
+        return self._order(lambda: requests.ask(self._named(name).mailbox, reason))
+
+    def cancel(self, name: str) -> Future[str]:
+        return self._order(lambda: requests.cancel(self._named(name).mailbox))
+
+    def _order(self, work: Callable[[], _T]) -> Future[_T]:
+        """The future holds an EsmonError if the order could not be carried out."""
+        outcome: Future[_T] = Future()
+
+        def carry_out() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(work())
+                except EsmonError as error:
+                    outcome.set_exception(error)
+
+        self._orders.put(carry_out)
+        self._wake.set()
+        return outcome
+
+    def _named(self, name: str) -> Watched:
+        if name not in self._watched:
+            raise EsmonError(f"{name}: the run is gone")
+        return self._watched[name]
+
+    def _rule_of(self, watched: Watched, rule: Rule | None = None) -> Rule:
+        return rule_for(watched.run.name, rule or self.rule, self._overrides)
+
     def step(self, only: Collection[str] | None = None) -> Snapshot:
         """Look once, at everything or `only` at some paths, and act. With no change, the same snapshot."""
+        while not self._orders.empty():
+            self._orders.get()()
         # Mail first: a job's card appears before its log grows, and its receipt after.
         mailed = self._watched.values() if only is None else {self._by_control_file.get(p) for p in only}
         touched = {watched for watched in mailed if watched}
@@ -82,8 +145,8 @@ class Monitor:
 
         now = time.monotonic()
         for watched in touched.intersection(self._watched.values()):
-            watched.look(self.rule, self.armed, now)
-            if self.armed and self._loaded and watched.request_due():
+            watched.look(self._rule_of(watched), self.armed, now)
+            if self.armed and self._loaded and self._orders.empty() and watched.request_due():
                 self._stop(watched)
             else:
                 self._failures.pop(watched.run.path, None)
@@ -129,7 +192,7 @@ class Monitor:
         # Judging took time, and a stop cannot be taken back: look at this run's files once more.
         watched.check_mail(time.monotonic())
         for other in self._read_logs(self._library.files_of(watched.run.name)) | {watched}:
-            other.look(self.rule, self.armed, time.monotonic())
+            other.look(self._rule_of(other), self.armed, time.monotonic())
         if not (request := watched.request_due()):
             return
         mailbox = watched.mailbox
@@ -142,13 +205,13 @@ class Monitor:
         except OSError as error:
             message = f"the stop could not be requested, and will be tried again: {error.strerror}"
             self._failures[watched.run.path] = Problem(mailbox.stop_path, message)
-        watched.look(self.rule, self.armed, time.monotonic())
+        watched.look(self._rule_of(watched), self.armed, time.monotonic())
 
     def _published(self) -> Snapshot:
         runs = tuple(watched.snapshot for watched in self._watched.values() if watched.snapshot)
         mail_problems = (Problem(*problem) for run in runs for problem in run.mail.problems)
         problems = (*self._failures.values(), *self._library.problems, *mail_problems)
-        old = self._snapshot
-        if not old or (old.runs, old.problems, old.armed) != (runs, problems, self.armed):
-            self._snapshot = old = Snapshot(runs, problems, self.armed)
-        return old
+        new = Snapshot(runs, problems, self.armed, self._library.loading)
+        if not self._snapshot or vars(new) != vars(self._snapshot):
+            self._snapshot = new
+        return self._snapshot

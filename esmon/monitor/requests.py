@@ -1,8 +1,9 @@
-"""Stops that a person asks for, from outside a running monitor."""
+"""Stops that a person asks for, or takes back."""
 
 from pathlib import Path
 
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import Mailbox, Stage
+from esmon.control.messages import Entry, Request
 from esmon.errors import EsmonError
 from esmon.logs.library import Library
 
@@ -21,3 +22,31 @@ def mailbox_of(path: Path) -> Mailbox:
     if len(paths) > 1:
         raise EsmonError(f"{path} holds {len(paths)} runs; name the ones to stop, such as {paths[0]}")
     return Mailbox(paths[0])
+
+
+def ask(mailbox: Mailbox, reason: str) -> str:
+    """Request a stop, and say in a phrase what came of it."""
+    mail = mailbox.read()
+    if mail.receipt:
+        return f"already {mail.receipt.state}"
+    try:
+        return (
+            "stop requested"
+            if mailbox.post(Request(mail.attempt, reason=reason))
+            else "stop already requested"
+        )
+    except OSError as error:
+        raise EsmonError(f"{mailbox.stop_path} could not be written: {error.strerror}") from None
+
+
+def cancel(mailbox: Mailbox) -> str:
+    mail = mailbox.read()
+    if mail.stage is Stage.SEEN:
+        return "too late: the job has seen the request"
+    try:
+        if not mailbox.remove_request():
+            return "no request to cancel"
+    except OSError as error:
+        raise EsmonError(f"{mailbox.stop_path} could not be removed: {error.strerror}") from None
+    mailbox.note(Entry("cancelled", attempt=mail.attempt))
+    return "request cancelled"

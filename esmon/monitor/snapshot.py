@@ -38,6 +38,7 @@ class RunSnapshot:
     alive: bool
     state: State
     why: str  # a phrase that goes with the state
+    exempt: bool = False  # the user has taken it out of auto-stop
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +46,4 @@ class Snapshot:
     runs: tuple[RunSnapshot, ...] = ()  # by name
     problems: tuple[Problem, ...] = ()
     armed: bool = False
+    loading: tuple[int, int] | None = None  # files read, and of how many, while some are not

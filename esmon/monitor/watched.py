@@ -1,5 +1,6 @@
 """One run under watch: whether it is alive, and whether it may be stopped now."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,7 @@ class Watched:
         self.run = run
         self.mailbox = Mailbox(run.path)
         self.mail = Mail()
+        self.exempt = False
         self.snapshot: RunSnapshot | None = None
         self._mail_seen: object = None
         self._advanced: float | None = None
@@ -84,16 +86,20 @@ class Watched:
         ):
             self._pinned = verdict.metric
         state, why = describe(verdict, self.mail, alive, self._doubt(now))
-        shown = (self._judged, alive, state, why, _pulseless(self.mail))
+        shown = (self._judged, self.exempt, alive, state, why, _pulseless(self.mail))
         if not self.snapshot or shown != self._shown:
             self._shown = shown
-            self.snapshot = RunSnapshot(self.run, rule, verdict, self.mail, alive, state, why)
+            self.snapshot = RunSnapshot(self.run, rule, verdict, self.mail, alive, state, why, self.exempt)
         return self.snapshot
+
+    def preview(self, rule: Rule, now: float) -> RunSnapshot:
+        """What `look` would give under another rule."""
+        return copy(self).look(rule, False, now)
 
     def request_due(self) -> Request | None:
         """The automatic request to make, as of the last `look`."""
         due = self._verdict.due
-        if not due or not self.snapshot or self.snapshot.state is not State.STOP_NOW:
+        if self.exempt or not due or not self.snapshot or self.snapshot.state is not State.STOP_NOW:
             return None
         return request_for(self._verdict, self.mail, due.reason, automatic=True)
 

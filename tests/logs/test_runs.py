@@ -73,9 +73,7 @@ def found(*paths):
             id="TensorBoard's export",
         ),
         pytest.param(
-            {
-                "w.csv": "Step,x - val,x - val__MIN,x - val__MAX,y - val,y - val__MIN,y - val__MAX\n1,2,2,2,3,3,3\n"
-            },
+            {"w.csv": "Step,x - val,x - val__MIN,y - val,y - val__MIN\n1,2,2,3,3\n"},
             {"w.csv/x": "val", "w.csv/y": "val"},
             id="W&B's export",
         ),
@@ -98,7 +96,7 @@ def found(*paths):
                 "a/houses.csv": "id,rooms,cost,area\n1,3,100,40\n",
                 "a/payments.csv": "step,type,amount\n1,cash,9.5\n",
                 "a/predictions.csv": "id,label,guess,loss\n1,0,1,2.5\n",
-                "a/stdout.log": "Starting training epoch\nEpoch 1 loss 0.5\nepoch 2, loss 0.4, val loss 0.6\n",
+                "a/stdout.log": "Starting epoch\nEpoch 1 loss 0.5\nepoch 2, loss 0.4, val loss 0.6\n",
                 "a/prompts.jsonl": '{"text": "hello", "reward": 1.0}\n',
                 "a/best.pt": "weights",
                 "summary.csv": "model,val_loss,val_acc\nbig,0.5,0.9\n",

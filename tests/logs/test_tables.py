@@ -59,7 +59,7 @@ def points(library):
         CLEAN.replace(",\n", ",-\n").replace(",", "  ").replace("500  1.925  -\n", ""),
         "step,phase,loss\n1000,train,9\n1000,val,0.75\n1500,val,1.125\n",
         "tag,step,value\nloss,1000,9\nval_loss,1000,0.75\nval_loss,1500,1.125\n",
-        '{"step": 1000, "val_loss": 0.75, "ok": true}\n\n{"step": 1500, "val": {"loss": 2}, "val_loss": 1.125}',
+        '{"step": 1000, "val_loss": 0.75, "ok": true}\n\n{"step": 1500, "x": {"y": 2}, "val_loss": 1.125}',
     ],
 )
 def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, text):

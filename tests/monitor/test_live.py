@@ -224,3 +224,27 @@ def test_the_loop_finds_and_stops_a_run_that_appears_later(tmp_path, poll):
         monitor.close()
         thread.join()
     assert (tmp_path / "sweep" / "a" / "STOP").exists()
+
+
+def test_an_exempt_run_is_stopped_only_by_hand(tmp_path):
+    log(tmp_path / "a", 0, 1)
+    monitor = watching(tmp_path)
+    monitor.exempt("a", True)
+    log(tmp_path / "a", 1, 2, 2)
+    assert state(monitor) is State.STOP_NOW
+    outcome = monitor.stop("a")
+    assert (state(monitor), outcome.result()) == (State.REQUESTED, "stop requested")
+    monitor.cancel("a")
+    monitor.step()
+    assert "STOP" not in files_in(tmp_path)
+
+
+def test_a_preview_changes_nothing_until_the_rule_is_used(tmp_path):
+    log(tmp_path, 0, 1)
+    monitor = watching(tmp_path)
+    log(tmp_path, 1, 2)
+    monitor.step()
+    preview = monitor.preview(Rule(patience=1))
+    assert (state(monitor), preview.result()[0].state) == (State.WAITING, State.STOP_NOW)
+    monitor.use(Rule(patience=1))
+    assert state(monitor) is State.REQUESTED
