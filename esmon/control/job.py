@@ -12,7 +12,7 @@ from typing import Self
 
 from esmon.control import signals
 from esmon.control.mailbox import Mailbox
-from esmon.control.messages import Card, Ending, Entry, Receipt, Request
+from esmon.control.messages import Card, Cut, Cuts, Ending, Entry, Receipt, Request
 from esmon.control.troubles import Troubles
 from esmon.settings import Mode
 
@@ -61,13 +61,13 @@ class Job:
         with self._troubles.survived("create the run's folder"), suppress(FileExistsError):
             self.logdir.mkdir(parents=True)
         self._mailbox = Mailbox(self.logdir)
-        self._improved_at: int | None = None
+        self._improvement: tuple[int, float | None] | None = None  # the latest best's step and value
         self._spent: Request | None = None  # stale or declined: ignored, should STOP resist removal
-        self._next_look = 0.0
+        self._next_look = self._next_cut_look = 0.0
         self._closed = threading.Event()
         self._card_lock = threading.Lock()
 
-        attempt, patience_from = self._take_over(resume)
+        attempt, patience_from, self._cuts = self._take_over(resume)
         self.receipt = Receipt(attempt, metric=metric)
         self.card = Card(
             attempt,
@@ -100,9 +100,41 @@ class Job:
             self._next_look = monotonic() + LOOK_SECONDS
         return self.request is not None
 
-    def improved(self, step: int) -> None:
-        """Tell of a new best, so that an automatic stop decided on older logs is declined."""
-        self._improved_at = step
+    def lr_scale(self, step: int | None = None) -> float:
+        """What to multiply the job's own learning rate by from now on. Cheap enough for every step.
+
+        Calling this is the promise to apply it: a new cut is recorded as made after `step`.
+        """
+        if step is not None:
+            self.step = step
+        if monotonic() >= self._next_cut_look:
+            if cut := self.asked_cut():
+                self.cut(cut)
+            self._next_cut_look = monotonic() + LOOK_SECONDS
+        return self._cuts[-1][1] if self._cuts else 1.0
+
+    def asked_cut(self) -> Cut | None:
+        """The cut that waits for this job, without taking it up."""
+        with self._troubles.survived("read lr_scale", ValueError):
+            cut = self._mailbox.read_cut()
+            if cut and cut.attempt in (None, self.card.attempt) and self._is_news(cut):
+                return cut
+        return None
+
+    def cut(self, cut: Cut) -> None:
+        """Record that the job runs at `cut.scale` times its own rate from now on."""
+        if self._is_news(cut):
+            step = int((cut.step or 0) if self.step is None else self.step)
+            self._cuts = (*self._cuts, (step, cut.scale))
+            self._beat()
+            self._mailbox.note(Entry("applied", attempt=self.card.attempt, step=step, scale=cut.scale))
+
+    def improved(self, step: int, value: float | None = None) -> None:
+        """Tell of a new best, so that an automatic stop decided on older logs is declined.
+
+        With `value`, a gain that is too small for the monitor's rule declines nothing.
+        """
+        self._improvement = (step, None if value is None else float(value))
 
     def stop(self, request: Request, rule: str | None = None) -> None:
         """Honour `request`, which may be the job's own: `should_stop` is true from now on."""
@@ -146,8 +178,8 @@ class Job:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(error)
 
-    def _take_over(self, resume: bool) -> tuple[str, int | None]:
-        """Clear a stale request, and return this attempt's id and the step from which its patience counts."""
+    def _take_over(self, resume: bool) -> tuple[str, int | None, Cuts]:
+        """Clear what is stale. Return this attempt's id, the step from which its patience counts, and its cuts."""
         mail = self._mailbox.read()
         attempt, patience_from = os.urandom(8).hex(), None
         if resume and mail.receipt and mail.receipt.state == "stopped":
@@ -158,22 +190,38 @@ class Job:
             request = self._mailbox.read_request()
             if request and not (resume and request.attempt in (None, attempt)):
                 self._discard(request)
-        return attempt, patience_from
+        if not resume:
+            with self._troubles.survived("remove the old lr_scale"):
+                self._mailbox.remove_cut()
+            return attempt, None, ()
+        # The rate stays cut, so a cut made after the checkpoint now dates from the checkpoint.
+        cuts = {step if self.step is None else min(step, int(self.step)): scale for step, scale in mail.cuts}
+        return attempt, patience_from, tuple((step, scale) for step, scale in cuts.items() if 0 < scale < 1)
+
+    def _is_news(self, cut: Cut) -> bool:
+        return cut.scale < (self._cuts[-1][1] if self._cuts else 1.0)
 
     def _answer(self, request: Request | None) -> None:
         if request is None:
             self._spent = None
         elif request != self._spent and request.attempt in (None, self.card.attempt):
-            if self._is_outdated(request):
-                self._note("declined", request.stop_step, f"improved at step {self._improved_at}")
+            if (step := self._improved_since(request)) is not None:
+                self._note("declined", request.stop_step, f"improved at step {step}")
                 self._discard(request)
             else:
                 self.stop(request)
 
-    def _is_outdated(self, request: Request) -> bool:
-        if not request.automatic or request.stop_step is None or self._improved_at is None:
-            return False
-        return self._improved_at > request.stop_step
+    def _improved_since(self, request: Request) -> int | None:
+        """The step of an improvement that the maker of an automatic request had not seen."""
+        if not request.automatic or request.stop_step is None or self._improvement is None:
+            return None
+        (step, value), target, card = self._improvement, request.target, self.card
+        if step <= request.stop_step:
+            return None
+        is_same_metric = None in (request.metric, card.metric) or request.metric == card.metric
+        if value is None or target is None or card.mode is None or not is_same_metric:
+            return step
+        return step if (value <= target if card.mode == "min" else value >= target) else None
 
     def _discard(self, request: Request) -> None:
         self._spent = request
@@ -199,7 +247,9 @@ class Job:
     def _beat(self) -> None:
         with self._card_lock, self._troubles.survived("write the job's card"):
             stopping = self.request is not None
-            self.card = replace(self.card, heartbeat=self.card.heartbeat + 1, stopping=stopping)
+            self.card = replace(
+                self.card, heartbeat=self.card.heartbeat + 1, stopping=stopping, cuts=self._cuts
+            )
             self._mailbox.write_card(self.card)
 
     def _note(self, event: str, step: int | None, evidence: str | None, rule: str | None = None) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from esmon.control.files import Folder
-from esmon.control.messages import Card, Entry, Message, Receipt, Request, decode, encode
+from esmon.control.messages import Card, Cut, Cuts, Entry, Message, Receipt, Request, decode, encode
 
 STOP, PRIVATE = "STOP", ".esmon"
-CARD, RECEIPT, JOURNAL = "job.json", "receipt.json", "journal.jsonl"
+CARD, RECEIPT, JOURNAL, LR_SCALE = "job.json", "receipt.json", "journal.jsonl", "lr_scale"
 _T = TypeVar("_T")
 
 
@@ -36,6 +36,16 @@ class Mail:
     receipt: Receipt | None = None
     journal: tuple[Entry, ...] = ()
     problems: tuple[tuple[Path, str], ...] = ()
+    lr_scale: float = 1.0  # asked of this attempt; still to be taken up while it is below `applied_scale`
+
+    @property
+    def cuts(self) -> Cuts:
+        """Each step after which the job says it cut its rate, and the product of the factors then."""
+        return self.card.cuts if self.card else ()
+
+    @property
+    def applied_scale(self) -> float:
+        return self.cuts[-1][1] if self.cuts else 1.0
 
     @property
     def attempt(self) -> str | None:
@@ -63,7 +73,8 @@ class Mailbox:
     @cached_property
     def paths(self) -> list[Path]:
         """Every file that `read` looks at."""
-        return [self.stop_path, *(self._private.path / (self._prefix + n) for n in (CARD, RECEIPT, JOURNAL))]
+        private = (self._private.path / (self._prefix + name) for name in (CARD, RECEIPT, JOURNAL, LR_SCALE))
+        return [self.stop_path, *private]
 
     def read(self) -> Mail:
         problems: list[tuple[Path, str]] = []
@@ -75,12 +86,13 @@ class Mailbox:
                 problems.append((path, getattr(error, "strerror", None) or str(error)))
                 return None
 
-        _, card_path, receipt_path, journal_path = self.paths
+        _, card_path, receipt_path, journal_path, cut_path = self.paths
         # A job writes its receipt and then removes STOP; reading the other way round never misses both.
         request = checked(self.read_request, self.stop_path)
         card = checked(lambda: self._read(Card, CARD), card_path)
         receipt = checked(lambda: self._read(Receipt, RECEIPT), receipt_path)
         journal = checked(self._read_journal, journal_path) or ()
+        cut = checked(self.read_cut, cut_path)
         ours = (None, card.attempt if card else None)
         return Mail(
             card,
@@ -88,6 +100,7 @@ class Mailbox:
             receipt if receipt and (not card or receipt.attempt in ours) else None,
             journal,
             tuple(problems),
+            cut.scale if cut and cut.attempt in ours else 1.0,
         )
 
     def read_request(self) -> Request | None:
@@ -112,6 +125,40 @@ class Mailbox:
             )
         )
         return True
+
+    def read_cut(self) -> Cut | None:
+        """Whatever `lr_scale` holds, whichever attempt it is for. Raises ValueError unless that is a cut."""
+        data = (self._private.read(self._prefix + LR_SCALE) or b"").strip()
+        if not data:
+            return None
+        cut = decode(Cut, data) if data.startswith(b"{") else Cut(scale=float(data[:100]))
+        if not 0 < cut.scale <= 1:
+            raise ValueError(f"the factor must be above 0 and at most 1, not {cut.scale:g}")
+        return cut
+
+    def post_cut(
+        self,
+        attempt: str | None,
+        scale: float,
+        step: int | None,
+        rule: str | None = None,
+        evidence: str | None = None,
+    ) -> bool:
+        """Ask the job to run at `scale` times its own rate; return whether that is news.
+
+        The factor only ever falls, so two monitors make one cut. Raises OSError if the disk refuses.
+        """
+        name, data = self._prefix + LR_SCALE, encode(Cut(attempt, scale, step))
+        if not self._private.create(name, data):
+            mail = self.read()
+            if attempt not in (None, mail.attempt) or mail.lr_scale <= scale:
+                return False
+            self._private.replace(name, data)
+        self.note(Entry("cut", attempt=attempt, step=step, rule=rule, evidence=evidence, scale=scale))
+        return True
+
+    def remove_cut(self) -> None:
+        self._private.remove(self._prefix + LR_SCALE)
 
     def remove_request(self) -> bool:
         return self._folder.remove(self.stop_path.name)

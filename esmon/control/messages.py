@@ -11,6 +11,9 @@ from esmon.settings import Mode
 
 FORMAT = 1
 Ending = Literal["stopped", "finished", "interrupted", "failed"]
+Cuts = tuple[
+    tuple[int, float], ...
+]  # each step after which a job cut its rate, and the factors' product then
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Request:
     best_step: int | None = None
     best_value: float | None = None
     stop_step: int | None = None
+    target: float | None = None  # what `metric` had to reach, after `stop_step`, to count as an improvement
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`.esmon/lr_scale`. A bare number reads as a person's cut, for whichever job is running."""
+
+    attempt: str | None = None
+    scale: float = 1.0  # the product of all the factors so far, so that reading it twice does no harm
+    step: int | None = None  # of the evaluation at which the rule held
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,7 @@ class Card:
     planned_steps: int | None = None
     patience_from: int | None = None  # the step at which someone resumed it after an honoured stop
     stopping: bool = False  # it has seen a request, and is winding up
+    cuts: Cuts = ()
 
 
 @dataclass(frozen=True)
@@ -63,16 +77,19 @@ class Receipt:
 class Entry:
     """A line of `.esmon/journal.jsonl`."""
 
-    event: str | None = None  # started, requested, cancelled, seen, declined, or a receipt's state
+    event: str | None = (
+        None  # started, requested, cancelled, seen, declined, cut, applied, or a receipt's state
+    )
     time: float | None = None  # on the writer's clock; for display only
     who: str | None = None
     attempt: str | None = None
     step: int | None = None
     rule: str | None = None
     evidence: str | None = None
+    scale: float | None = None  # of a cut
 
 
-Message = TypeVar("Message", Request, Card, Receipt, Entry)
+Message = TypeVar("Message", Request, Cut, Card, Receipt, Entry)
 
 
 def encode(message: Message) -> bytes:
@@ -84,13 +101,19 @@ def encode(message: Message) -> bytes:
 def decode(kind: type[Message], data: bytes) -> Message:
     """Unknown keys are passed over, so that later releases can add some. Raises ValueError on bad JSON."""
     try:
-        found = json.loads(data)
+        found = json.loads(data, object_hook=_with_tuples)
     except RecursionError:
         raise ValueError("JSON nested too deeply") from None
     if not isinstance(found, dict):
         raise ValueError("not a JSON object")
     known = {f.name: found[f.name] for f in fields(kind) if f.name in found and _fits(found[f.name], f.type)}
     return kind(**known)
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(part) if isinstance(part, list) else part for key, part in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def _fits(value: object, kind: Any) -> bool:
@@ -102,6 +125,11 @@ def _fits(value: object, kind: Any) -> bool:
         return value in members
     if origin is Mapping:
         return isinstance(value, dict) and all(_fits(v, members[1]) for v in value.values())
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        kinds = members[:1] * len(value) if members[-1] is ... else members
+        return len(kinds) == len(value) and all(map(_fits, value, kinds))
     if isinstance(value, int) and abs(value) >= 2**63:
         return False
     if kind is float:

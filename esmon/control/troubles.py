@@ -13,17 +13,20 @@ class Troubles:
         self._failing: set[str] = set()
 
     @contextmanager
-    def survived(self, task: str) -> Iterator[None]:
+    def survived(self, task: str, *also: type[Exception]) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, *also) as error:
             if task not in self._failing:
                 import logging  # a tenth of Job's import time, for what seldom happens
 
                 self._failing.add(task)
                 # Unlike print and warnings.warn, logging cannot raise, even with stderr on the full disk.
                 logging.getLogger("esmon").warning(
-                    "esmon: cannot %s in %s: %s", task, self._folder, error.strerror or error
+                    "esmon: cannot %s in %s: %s",
+                    task,
+                    self._folder,
+                    getattr(error, "strerror", None) or error,
                 )
         else:
             self._failing.discard(task)
