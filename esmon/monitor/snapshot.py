@@ -15,6 +15,9 @@ class State(StrEnum):
     STOP_NOW = "stop now"  # alive, and the rule holds
     REQUESTED = "requested"  # a sentinel is written, and the job has not answered
     SEEN = "seen"  # the job is winding up
+    DIVERGED = "diverged"  # its losses are non-finite or exploded, and no stop is due or possible
+    STALLED = "stalled"  # its heart beats, but its log has been silent far longer than its own pace
+    DEAD = "dead"  # a card, no receipt, and a heartbeat that has stood still
     FAILED = "failed"
     HELD = "held"  # out of patience, with a reason to wait
     WAITING = "waiting"  # using up patience
