@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: fuzz demo test lint
 
 demo: $(INSTALLED)
 	$(BIN)/esmon demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python tests/fuzz.py -max_total_time=600
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

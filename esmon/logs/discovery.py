@@ -3,10 +3,11 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from esmon.errors import EsmonError
 from esmon.logs.follow import Signature, is_event_file, signature
 from esmon.logs.hyperparameters import FILES as SETTINGS
 from esmon.series import Problem
@@ -15,9 +16,42 @@ DEEPEST = 64
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
 _SKIPPED_FOLDERS = frozenset(("__pycache__", "node_modules", "site-packages", "wandb"))
 _CONTROL_FOLDER = ".esmon"
+CARD = f"{_CONTROL_FOLDER}/job.json"
 # A folder with this many text files holds labels or samples, unless their names say otherwise.
 _CROWD = {".csv": 20_000, ".tsv": 20_000, "": 200}
 _LOG_LIKE = re.compile(r"log|metric|histor|result|progress|scalar|stat|summar|loss|seed|run|trial", re.I)
+
+
+class Sources:
+    """The files that may be logs, at or under the paths that the user gave."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            if not os.path.exists(path):
+                raise EsmonError(f"{path}: no such file or folder")
+        # A run named twice, or by two spellings, is still one run.
+        real = {path.resolve(): path for path in reversed(paths)}
+        outermost = [path for full, path in reversed(real.items()) if real.keys().isdisjoint(full.parents)]
+        self.trees = [Tree(path) for path in outermost if path.is_dir()]
+        self.named = [path for path in outermost if not path.is_dir()]
+        self.alone = len(outermost) == 1
+        self.carded: set[Path] = set()  # the folders that hold a job's card
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [problem for tree in self.trees for problem in tree.problems]
+
+    def scan(self, only: Collection[str] | None = None) -> bool:
+        """Look at every folder, or `only` at some, and return whether anything came or went."""
+        moved = sum(tree.scan(only) for tree in self.trees) > 0
+        if moved or only is None:
+            controlled = (folder for tree in self.trees for folder in tree.controlled)
+            carded = {
+                folder for folder in controlled if folder in self.carded or os.path.lexists(folder / CARD)
+            }
+            moved |= carded != self.carded
+            self.carded = carded
+        return moved
 
 
 @dataclass
@@ -42,7 +76,6 @@ class Tree:
         self._listings: dict[str, _Listing] = {}
 
     def scan(self, only: Iterable[str] | None = None) -> bool:
-        """Look at every folder, or `only` at some, and return whether anything came or went."""
         folders = self._listings if only is None else self._listings.keys() & only
         changed = [self._refresh(folder, self._listings[folder]) for folder in folders]
         if self._listings and not any(changed):

@@ -3,17 +3,20 @@
 import os
 import stat
 import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 from esmon.logs.events import EventReader
 from esmon.logs.ledger import Contents, Ledger
-from esmon.logs.points import Reader, Start
+from esmon.logs.points import Batch, Reader, Start
 from esmon.logs.tables import TableReader
 from esmon.logs.tables.axes import WrongAxis
 from esmon.logs.tables.document import DocumentReader, is_document
 
-MOST_PROBLEMS = 10
+MOST_PROBLEMS = 12
+MOST_SERIES = 100_000
+_FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 64 << 20
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 
@@ -79,7 +82,8 @@ class LogFile:
         self._starts: list[Start] = []
         self._problems: list[str] = []
         self._fingerprint = b""
-        self._took_tail = False
+        self._settings: Mapping[str, object] = {}
+        self._by_epoch = self._took_tail = self._refused = False
         self.contents = Contents(self.path, {}, self._ledger)
 
     def _read(self, file: BinaryIO) -> None:
@@ -106,26 +110,38 @@ class LogFile:
             self._fingerprint = self._fingerprint_of(file)
 
     def _take(self, file: BinaryIO, status: os.stat_result, at_rest: bool) -> None:
-        reader = self._reader
-        batches = list(reader.read(file, status.st_size))
-        if at_rest and isinstance(reader, TableReader):
-            tail = list(reader.read_tail(file, status.st_size))
-            self._took_tail = bool(tail)
-            batches += tail
-        for batch in batches:
+        if self._refused:
+            return
+        for batch in self._batches(file, status.st_size, at_rest):
             self._ledger.add(batch.points)
             self._starts += batch.starts
             self._problems = [*self._problems, *batch.problems][:MOST_PROBLEMS]
-        if batches:
+            self._settings = self._settings or batch.settings
+            self._by_epoch |= batch.by_epoch
+            if len(self._ledger.counts) > MOST_SERIES:
+                self._ledger, self._refused = Ledger(), True
+                self._problems = [f"has over {MOST_SERIES:,} series, and is not read"]
+                break
+        counts, starts, old = dict(self._ledger.counts), tuple(self._starts), self.contents
+        if (counts, starts) != (old.counts, old.starts):
             self.contents = Contents(
-                self.path,
-                dict(self._ledger.counts),
-                self._ledger,
-                tuple(self._starts),
-                status.st_mtime,
-                self.contents.settings or batches[0].settings,
-                self.contents.by_epoch or batches[0].by_epoch,
+                self.path, counts, self._ledger, starts, status.st_mtime, self._settings, self._by_epoch
             )
+
+    def _batches(self, file: BinaryIO, size: int, at_rest: bool) -> Iterator[Batch]:
+        reader = self._reader
+        if isinstance(
+            reader, EventReader
+        ):  # it yields only at the end, so limits are checked between strides
+            end, stride = reader.offset, _FIRST_STRIDE
+            while (end := end + stride) < size:
+                yield from reader.read(file, end)
+                stride = min(4 * stride, _LONGEST_STRIDE)
+        yield from reader.read(file, size)
+        if at_rest and isinstance(reader, TableReader):
+            for batch in reader.read_tail(file, size):
+                self._took_tail = True
+                yield batch
 
     def _fingerprint_of(self, file: BinaryIO) -> bytes:
         """Lightning rewrites its CSV in the same inode when a column appears; the size does not tell."""

@@ -11,7 +11,7 @@ import numpy as np
 from esmon.logs.follow import is_event_file
 from esmon.logs.ledger import Contents
 from esmon.logs.points import RUN_SEPARATOR
-from esmon.logs.resumes import resumed_folders
+from esmon.logs.resumes import DATED, resumed_folders
 from esmon.vocabulary import FILLER, TEST, TRAIN, VALIDATION, role_of, words_of
 
 Files = Mapping[Path, Contents]
@@ -91,6 +91,17 @@ def group(root: Path, files: Files, carded: set[Path]) -> list[Layout]:
     return [each for layout in layouts for each in _by_label(layout, files)]
 
 
+def may_join_parent(name: str) -> bool:
+    """Whether a folder so named may be part of a run with its parent or its siblings."""
+    return bool(
+        name == "runs"
+        or _ANNEX.fullmatch(name)
+        or _CHECKPOINT.fullmatch(name)
+        or DATED.match(name)
+        or _split_named(name)
+    )
+
+
 def _home(root: Path, folder: Path, tags: set[str]) -> tuple[Path, str]:
     """The run's folder, and the prefix that says which part of the run this folder is."""
     if len(tags) == 1:  # `add_scalars("loss", {"val": ...})` writes "loss" into loss_val/ or loss/val/
@@ -112,8 +123,8 @@ def _home(root: Path, folder: Path, tags: set[str]) -> tuple[Path, str]:
 
 def _split_named(name: str) -> str | None:
     """The split, if the name says nothing else."""
-    words = words_of(name)
-    return role_of(name).split if all(word in _SPLITS or word in FILLER for word in words) else None
+    plain = all(word in _SPLITS or word in FILLER for word in words_of(name))
+    return role_of(name).split if plain else None
 
 
 def _keep_latest_checkpoint(root: Path, tables: dict[Path, list[Path]]) -> None:

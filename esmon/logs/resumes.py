@@ -10,7 +10,7 @@ from esmon.logs.ledger import Contents
 from esmon.logs.trace import opened_at
 from esmon.vocabulary import role_of
 
-_DATED = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d|\d{4}-?\d\d-?\d\d[-_T]\d\d[-_:]?\d\d")
+DATED = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d|\d{4}-?\d\d-?\d\d[-_T]\d\d[-_:]?\d\d")
 
 
 class _Span(NamedTuple):
@@ -29,7 +29,7 @@ def resumed_folders(folders: Mapping[Path, list[Contents]]) -> dict[Path, Path]:
     """Each folder that a later one carries on from -> the last of its chain."""
     siblings = defaultdict(list)
     for folder in folders:
-        if _DATED.match(folder.name):
+        if DATED.match(folder.name):
             siblings[folder.parent].append(folder)
     latest: dict[Path, Path] = {}
     for dated in siblings.values():

@@ -12,7 +12,8 @@ from esmon.logs.tables.header import MOST_TITLE_LINES, find_header
 from esmon.logs.tables.records import JsonLines, are_log
 
 LONGEST_LINE = 16 << 20
-_HEAD_BYTES = 16 << 10
+LONGEST_HEAD = 4 << 20  # for the header and the first rows
+_HEAD_BYTES = 8 << 10
 
 
 class TableReader:
@@ -60,7 +61,9 @@ class TableReader:
 
     def _recognise(self, file: BinaryIO, size: int) -> None:
         head = os.pread(file.fileno(), _HEAD_BYTES, 0)
-        while len(head.splitlines()) < 3 and len(head) < min(size, LONGEST_LINE) and b"\0" not in head:
+        named_json = self._path.suffix == ".json"  # annotations and vocabularies can be one vast line
+        longest = LONGEST_HEAD // 64 if named_json else LONGEST_HEAD
+        while len(head.splitlines()) < 3 and len(head) < min(size, longest) and b"\0" not in head:
             if len(longer := os.pread(file.fileno(), 8 * len(head), 0)) <= len(head):
                 break
             head = longer
@@ -70,7 +73,7 @@ class TableReader:
         if is_json and are_log(texts):
             self._format, self.passed_over = JsonLines(self._complain), None
             return
-        header = None if is_json or self._path.suffix == ".json" else find_header(texts)
+        header = None if is_json or named_json else find_header(texts)
         if header and (header.is_log or self._named):
             self._format = Delimited(texts[header.line], header.separator, self._complain)
             self.offset = sum(map(len, lines[: header.line + 1]))

@@ -1,0 +1,142 @@
+"""Reads finished logs a share at a time, on several cores, and keeps only what is made of each run."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from esmon.errors import EsmonError
+from esmon.logs import naming
+from esmon.logs.assembly import assemble
+from esmon.logs.discovery import Sources, Tree
+from esmon.logs.follow import LogFile, is_event_file
+from esmon.logs.grouping import may_join_parent
+from esmon.logs.ledger import Contents
+from esmon.series import Problem, Run
+
+SHARE = 25  # files
+MOST_WORKERS = 8
+_T = TypeVar("_T")
+Share = list[tuple[Tree | None, list[Path]]]  # files under a folder that the user named, or named themselves
+Progress = Callable[[int, int], None]
+
+
+@dataclass
+class Survey(Generic[_T]):
+    results: list[tuple[str, Path, _T]]  # each run's name and path, and what was made of it
+    problems: list[Problem]
+    passed_over: list[Problem]  # the text files that are not logs, and why
+
+
+def survey(
+    paths: Sequence[Path], work: Callable[[Run], _T], progress: Progress | None = None
+) -> tuple[list[_T], list[Problem]]:
+    """`work` may run in another process, so keep its result small. Raises EsmonError if there is no run."""
+    sources = Sources(paths)
+    sources.scan()
+
+    def read(share: Share) -> Survey[_T]:
+        return _read(share, sources, work)
+
+    shares = list(_shares(sources))
+    parts: list[Survey[_T]] = []
+    for part in _mapped(read, shares):
+        parts.append(part)
+        if progress:
+            progress(len(parts), len(shares))
+    if _overlap(parts):  # a run lay across two shares after all
+        parts = [read([*((tree, tree.files) for tree in sources.trees), (None, sources.named)])]
+
+    results = sorted(
+        (result for part in parts for result in part.results), key=lambda r: naming.natural(r[0])
+    )
+    problems = sources.problems + sorted((p for part in parts for p in part.problems), key=lambda p: p.path)
+    if not results:
+        causes = problems or [why for part in parts for why in part.passed_over]
+        cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
+        raise EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
+    return [made for _, _, made in results], problems
+
+
+def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_T]:
+    found = Survey[_T]([], [], [])
+    contents: dict[Path, Contents] = {}
+    named: list[naming.Named] = []
+    for tree, paths in share:
+        files = {}
+        for path in paths:
+            file = LogFile(path, named=tree is None, once=True)
+            file.refresh()
+            files[path] = file.contents
+            found.problems += [Problem(path, message) for message in file.problems]
+            found.passed_over += [Problem(path, file.passed_over)] if file.passed_over else []
+        named += (
+            naming.under(tree.root, files, sources.carded, sources.alone) if tree else naming.of_files(files)
+        )
+        contents |= files
+    for name, layout in naming.unique(named).items():
+        run = assemble(name, layout, contents)
+        found.results.append((name, run.path, work(run)))
+        found.problems += run.problems
+    return found
+
+
+def _shares(sources: Sources) -> Iterator[Share]:
+    """Files that may belong to one run stay together."""
+    share: Share = [(None, sources.named)]
+    size = len(sources.named)
+    for tree in sources.trees:
+        holding = {path.parent for path in tree.files if is_event_file(path.name)} | sources.carded
+        clusters = defaultdict(list)
+        for path in tree.files:
+            folder = path.parent
+            while folder != tree.root and (may_join_parent(folder.name) or folder.parent in holding):
+                folder = folder.parent
+            clusters[folder].append(path)
+        files: list[Path] = []
+        for folder in sorted(clusters, key=os.fspath):
+            files += clusters[folder]
+            if size + len(files) >= SHARE:
+                yield [*share, (tree, files)]
+                share, size, files = [], 0, []
+        share.append((tree, files))
+        size += len(files)
+    if size:
+        yield share
+
+
+def _overlap(parts: list[Survey[_T]]) -> bool:
+    keys = [key for part in parts for key in {key for name, path, _ in part.results for key in (name, path)}]
+    return len(set(keys)) < len(keys)
+
+
+_task: Callable[[int], object]
+
+
+def _run_task(index: int) -> object:
+    return _task(index)
+
+
+def _mapped(read: Callable[[Share], _T], shares: list[Share]) -> Iterator[_T]:
+    """Forked workers start at once, and only their results are pickled. Only Linux forks safely."""
+    workers = (
+        min(len(os.sched_getaffinity(0)), len(shares) // 2, MOST_WORKERS) if sys.platform == "linux" else 1
+    )
+    if workers < 2:
+        yield from map(read, shares)
+        return
+    import multiprocessing
+    import signal
+    from concurrent.futures import ProcessPoolExecutor
+
+    global _task
+    _task = lambda index: read(shares[index])  # noqa: E731
+    context = multiprocessing.get_context("fork")
+    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield from pool.map(_run_task, range(len(shares)))  # type: ignore[misc]
+    finally:
+        pool.shutdown(cancel_futures=True)
