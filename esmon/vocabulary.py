@@ -21,7 +21,7 @@ VALIDATION = _words(
 )
 TEST = _words("test testing tst")
 
-LOSSES = _words("loss losses nll xent crossentropy ce bce cost divergence criterion")
+LOSSES = _words("loss losses logloss l1 nll xent crossentropy ce bce cost divergence criterion")
 LEARNING_RATES = _words("lr lrs learningrate")
 
 
@@ -34,15 +34,13 @@ class Score(NamedTuple):
 
 SCORES = (
     Score(_words("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
-    Score(_words("f1 fscore fmeasure fbeta accuracy acc top1 aacc exactmatch em"), "max", bounded=True),
+    Score(_words("f1 fscore fmeasure fbeta accuracy acc top1 aacc bacc exactmatch em"), "max", bounded=True),
     Score(_words("auc auroc rocauc aucroc auprc prauc prc macc bleu sacrebleu rougel"), "max", bounded=True),
     Score(_words("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
-    Score(_words("reward rew return returns psnr ssim cider mcc matthews kappa qwk r2 ccc"), "max"),
-    Score(
-        _words("spearman spearmanr pearson pearsonr correlation sisdr sdr pesq stoi likelihood loglik"), "max"
-    ),
+    Score(_words("reward rew return returns psnr ssim cider sisdr sdr pesq stoi likelihood loglik"), "max"),
+    Score(_words("mcc matthews kappa qwk r2 ccc spearman spearmanr pearson pearsonr correlation"), "max"),
     Score(_words("wer cer eer error err fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"), "min"),
-    Score(_words("perplexity ppl bpc bpd bpb brier"), "min"),
+    Score(_words("perplexity ppl bpc bpd bpb brier hausdorff"), "min"),
     Score(_words("precision prec recall sensitivity specificity ar top5 hit success"), "max", True, False),
 )
 # Too costly to compute on training batches, so they are validation scores even with no split in the name.
@@ -53,20 +51,25 @@ NOT_A_METRIC = _words("""
     time runtime duration elapsed eta sec secs second seconds fps speed throughput memory mem num number
     count n support std stdev stddev var stderr sem ci norm grad gradient best min max gap diff delta ratio
     scale weight weights coeff threshold patience len length pos rank config hp hparam hparams
+    distance dist inverse inv minus drop change baseline
 """)
-PER_CLASS = _words("class classwise perclass label category")
+# One class, one term of a loss or one batch does not speak for a run.
+PARTIAL = _words("class classwise perclass label category kl kld reg aux entropy disc discriminator")
 PER_BATCH = _words("step batch iter iteration minibatch running")
 # These say nothing about which figure is meant.
 FILLER = _words("""
     epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient
-    index rate macro micro weighted balanced binary categorical sparse multiclass absolute squared root log
-    roc at neg negative ray tune coco bbox pascal voc b per set data logs history result results progress
-    scalars stats summary trainer state
+    index rate macro micro weighted balanced binary categorical sparse multi multiclass absolute squared
+    root log roc at neg negative ray tune coco bbox pascal voc set data logs history result results
+    progress scalars stats summary trainer state
 """)
 # Spellings that word-splitting would tear apart, or that mean another word.
 _PHRASES = {
     r"learning[\W_]?rate": "lr",
-    r"(?:acc(?:uracy)?|prec(?:ision)?|top)[\W_]?([15])(?![0-9])": r"top\1",
+    r"(?:acc(?:uracy)?[\W_]?|prec[\W_]?|precision@|top[\W_]?)([15])(?![0-9])": r"top\1",
+    r"per[\W_]epoch|(?<=\()B(?=\))": "",
+    r"mean[\W_]class[\W_]acc(?:uracy)?": "macc",
+    r"r[\W_]?(?:\^2|²|squared)": "r2",
     r"(?:m[\W_]?|mean[\W_])io[\W_]?u": "miou",
     r"average[\W_]?precision": "ap",
     r"m?ap[\W_]?(?:50[\W_]95|0?\.50?:0?\.95)": "map",
@@ -156,6 +159,9 @@ def _unglued(chunk: str) -> list[str]:
 
 def _split(parts: list[list[str]]) -> Split | None:
     """Test wins anywhere. Else the last part decides: the HF Trainer files `val_loss` under `train/`."""
+    folder, tag = parts[0], parts[-1]  # `add_scalars` names a folder by the tag and then the key
+    if len(parts) == 2 and folder[: len(tag)] == tag and (split := _split([folder[len(tag) :]])):
+        return split
     if any(word in TEST for part in parts for word in part):
         return "test"
     for part in reversed(parts):

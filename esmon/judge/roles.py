@@ -8,7 +8,7 @@ import numpy as np
 from esmon.judge.verdict import Declared, Metric
 from esmon.series import WALL_CLOCK, Run, Series
 from esmon.settings import Rule
-from esmon.vocabulary import EVALUATION_ONLY, PER_BATCH, PER_CLASS, Role, Split, role_of, words_of
+from esmon.vocabulary import EVALUATION_ONLY, PER_BATCH, PARTIAL, Role, Split, role_of, words_of
 
 
 class Refusal(Exception):
@@ -102,6 +102,8 @@ class Roles:
         def fitness(name: str) -> tuple[object, ...]:
             role, series = self.of[name], found[name]
             is_flat = len(series) > 1 and not (series.values != series.values[0]).any()
+            # A regression compiled with metrics=["accuracy"] logs noise just above zero.
+            is_flat |= role.word in ("acc", "accuracy") and len(series) > 2 and series.values.max() < 0.02
             is_summary = len(series) == 1 and longest > 2
             is_lopsided = bool(role.score and not role.score.headline)
             plainness = (is_lopsided, bool(role.qualifiers), role.kind == "loss", len(role.qualifiers))
@@ -140,7 +142,10 @@ class Roles:
         ):
             return True
 
-        # Training's rows hold the loss and the rate, and this one has rows of its own (mmengine).
+        # Training's figures are all logged at once, and this one is not among them (mmengine, detectron2).
+        if "data_time" in self._run.series:
+            shared = min(len(series), len(loss))
+            return not np.array_equal(series.steps[:shared], loss.steps[:shared])
         return bool(
             self._learning_rate
             and series.clock == loss.clock != WALL_CLOCK
@@ -169,7 +174,7 @@ def _not_by_test(name: str) -> str:
 
 
 def _is_whole_figure(role: Role) -> bool:
-    return role.kind != "lr" and not any(word in PER_CLASS + PER_BATCH for word in role.qualifiers)
+    return role.kind != "lr" and not any(word in PARTIAL + PER_BATCH for word in role.qualifiers)
 
 
 def _is_plausible(series: Series, role: Role) -> bool:

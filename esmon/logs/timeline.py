@@ -157,7 +157,7 @@ class Timeline:
         return returns >= (1 if is_training else 2)
 
     def _superseded(self, trace: Trace, per_batch: bool, strays: Flags | None) -> Flags | None:
-        if trace.always_rises and not self.restarts:
+        if trace.always_rises and strays is None and not self.restarts:
             return None
         steps = trace.steps
         gone = np.zeros(len(trace), bool) if strays is None else strays
@@ -191,7 +191,8 @@ class Timeline:
     def _strays(self, trace: Trace) -> Flags | None:
         """Evaluations at or before a step already evaluated, which no training went back for."""
         training, steps = self._training, trace.steps
-        if not training or trace.always_rises:
+        is_late = len(steps) > 2 and steps[-1] - steps[-2] == 1 < steps[-2] - steps[-3]
+        if not training or (trace.always_rises and not is_late):
             return None
         strays = np.zeros(len(trace), bool)
         restarted = {trace.before(restart.at) for restart in self.restarts}
@@ -206,6 +207,8 @@ class Timeline:
         first = max(trace.before(last._replace(position=last.position + 1)) - 1, since_restart)
         repeats_often = (np.diff(steps[since_restart + 1 : first + 1]) == 0).any()
         reached = np.maximum.accumulate(steps[first:-1])
+        if is_late:  # Lightning's `validate` logs one step on from where `fit` left off
+            reached += 1
         strays[first + 1 :] |= (
             steps[first + 1 :] < reached if repeats_often else steps[first + 1 :] <= reached
         )

@@ -30,6 +30,9 @@ def verdict_on(names, **rule):
         ("eval/samples_per_second", "val", "other", None),
         ("best_val_acc", "val", "other", None),
         ("val_acc_std", "val", "other", None),
+        ("val_jaccard_distance", "val", "other", None),
+        ("val_R^2", "val", "score", "max"),
+        ("Train vs Val Loss_Val/Train vs Val Loss", "val", "loss", "min"),
         ("LearningRate", None, "lr", None),
     ],
 )
@@ -51,6 +54,10 @@ def test_a_name_gives_its_role(name, split, kind, mode):
         ("train/box_loss metrics/mAP50(B) metrics/mAP50-95(B) val/box_loss", "metrics/mAP50-95(B)"),
         ("train_loss valid_loss accuracy", "accuracy"),
         ("train_loss accuracy val_loss", "val_loss"),
+        ("eval_PER_f1 eval_overall_f1", "eval_overall_f1"),
+        ("val_loss val_precision_1", "val_loss"),
+        ("val_acc_a val_acc_b", None),
+        ("val/kl_loss", None),
         ("loss accuracy", None),
         ("val/box_loss val/cls_loss", None),
         ("val_acc_class_3", None),
@@ -65,6 +72,10 @@ def test_the_default_metric(names, picked):
 def test_a_constant_series_is_judged_only_when_there_is_no_other():
     assert judge(run_of(val_acc=[0.9] * 3, val_loss=MOVING), Rule()).metric.name == "val_loss"
     assert judge(run_of(val_acc=[0.9] * 3), Rule()).metric.name == "val_acc"
+
+
+def test_a_regressions_accuracy_is_not_judged():
+    assert judge(run_of(val_acc=[0, 0.002, 0.001], val_loss=MOVING), Rule()).metric.name == "val_loss"
 
 
 def test_the_user_outranks_the_job_and_the_job_outranks_the_default():

@@ -111,7 +111,7 @@ def test_training_that_is_logged_less_often_than_validation_casts_no_doubt(job):
     assert not job.run.series["val_loss"].doubt
 
 
-@pytest.mark.parametrize("step", [0, 20, 30])
+@pytest.mark.parametrize("step", [0, 20, 30, 31])
 @pytest.mark.parametrize("in_a_new_file", [True, False])
 def test_an_evaluation_after_training_is_not_current(job, step, in_a_new_file):
     job.epochs([10, 20, 30], [3, 2, 4])
