@@ -8,7 +8,7 @@ import numpy as np
 from esmon.judge.verdict import Declared, Metric
 from esmon.series import WALL_CLOCK, Run, Series
 from esmon.settings import Rule
-from esmon.vocabulary import EVALUATION_ONLY, PER_BATCH, PARTIAL, Role, Split, role_of, words_of
+from esmon.vocabulary import EVALUATION_ONLY, PARTIAL, PER_BATCH, Role, Split, role_of, words_of
 
 
 class Refusal(Exception):
@@ -30,6 +30,7 @@ class Roles:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._rankings: dict[Split, list[str]] = {}
         self.of = {name: role for name in run.series if (role := role_of(name)).kind != "other"}
         self._training_loss = self._plainest("loss", "train", None)
         self._learning_rate = self._plainest("lr", "train", None)
@@ -94,6 +95,11 @@ class Roles:
 
     def _ranked(self, split: Split) -> list[str]:
         """The split's series that could be judged, the fittest first."""
+        if split not in self._rankings:
+            self._rankings[split] = self._rank(split)
+        return self._rankings[split]
+
+    def _rank(self, split: Split) -> list[str]:
         names = [name for name, role in self.of.items() if role.split == split and _is_whole_figure(role)]
         found = {name: self._run.series[name].current for name in names}
         found = {name: series for name, series in found.items() if _is_plausible(series, self.of[name])}
@@ -119,7 +125,7 @@ class Roles:
 
         names = [n for n, r in self.of.items() if r.kind == kind and r.split in splits and r.mode != "max"]
         fewest = sorted(names, key=lambda name: (len(self.of[name].qualifiers), len(name)))[:4]
-        return min(fewest, key=fitness, default=None)
+        return fewest[0] if len(fewest) == 1 else min(fewest, key=fitness, default=None)
 
     def _is_held_out(self, name: str, role: Role) -> bool:
         """Whether a score with no split in its name is shown to be a validation score."""

@@ -118,9 +118,11 @@ class Timeline:
         if not self._timed or not training or len(trace) < _BURST or role_of(trace.name).split != "val":
             return 0
         trained = training.moments.searchsorted(trace.moments[:10_000])
+        if not (trained[_BURST - 1 :] == trained[: 1 - _BURST]).any():
+            return 0
         starts = np.flatnonzero(np.diff(trained, prepend=0) > 0)
         lengths = np.diff(starts, append=len(trained))
-        if not len(starts) or 2 * np.count_nonzero(lengths >= _BURST) < len(starts):
+        if 2 * np.count_nonzero(lengths >= _BURST) < len(starts):
             return 0
         starts = starts[lengths >= _BURST]
         spells = trace.moments[starts] - np.where(starts > 0, trace.moments[starts - 1], training.moments[0])
