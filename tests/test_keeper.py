@@ -16,20 +16,20 @@ class Model:
     """The smallest framework: its weights are the step at which it stands."""
 
     filename = "best.json"
-    weights = spare = None
+    weights = None
 
     def copy(self):
-        self.spare = self.weights
+        return self.weights
 
-    def restore(self):
-        self.weights = self.spare
+    def restore(self, snapshot):
+        self.weights = snapshot
 
-    def write(self, file, best):
-        file.write(json.dumps([self.spare, asdict(best)]).encode())
+    def write(self, file, snapshot, best):
+        file.write(json.dumps([snapshot, asdict(best)]).encode())
 
     def read(self, path):
-        self.spare, best = json.loads(path.read_text())
-        return Best(**best)
+        snapshot, best = json.loads(path.read_text())
+        return snapshot, Best(**best)
 
 
 @pytest.fixture
@@ -40,7 +40,8 @@ def model():
 def train(keeper, model, values):
     for value in values:
         model.weights = keeper.step + 1
-        keeper.evaluated(model.weights, {keeper.metric: value})
+        keeper.evaluated(model.weights, {keeper.job.card.metric or "val/loss": value})
+        keeper.wait()
         if keeper.should_stop():
             break
 
@@ -67,7 +68,7 @@ def test_the_first_finite_optimum_is_restored(tmp_path, model, metric, values, b
 
 def test_the_best_is_on_disk_before_its_log_line(tmp_path):
     class Watched(Model):
-        def write(self, file, best):
+        def write(self, file, snapshot, best):
             seen.append((best.step, len(logged(tmp_path, "val/loss"))))
 
     seen, model = [], Watched()
@@ -110,7 +111,7 @@ def test_patience_survives_a_requeue_and_is_renewed_after_a_stop(tmp_path, model
     train(old, model, [1, 2, 2, 2][:before])
     old.close(ending)
     model = Model()
-    with Keeper(tmp_path, model, resume=True, progress=old.progress(), **settings) as keeper:
+    with Keeper(tmp_path, model, resume=True, step=old.step, **settings) as keeper:
         assert starts(tmp_path) == [before + 1]
         train(keeper, model, [2] * 9)
         keeper.restore()
@@ -144,10 +145,11 @@ def test_a_disk_that_fills_and_clears_loses_nothing(tmp_path, model, caplog):
         train(keeper, model, [3])
         with disk_full_at(20):
             train(keeper, model, [1, 2])
-        assert Model().read(tmp_path / "best.json").step == 1
-        assert keeper.job.receipt.checkpoint is None
+            keeper.restore()
+        assert keeper.checkpoint is None
+        assert Model().read(tmp_path / "best.json")[1].step == 1
     assert "cannot save best.json" in caplog.text
-    assert Model().read(tmp_path / "best.json").step == 2
+    assert Model().read(tmp_path / "best.json")[1].step == 2
     assert Mailbox(tmp_path).read().receipt.checkpoint == "best.json"
     assert logged(tmp_path, "val/loss") == [(1, 3), (2, 1), (3, 2)]
 

@@ -61,12 +61,15 @@ class Folder:
             return True
         return False
 
+    def rename(self, name: str, new_name: str) -> None:
+        with self._opened() as folder:
+            os.replace(name, new_name, src_dir_fd=folder, dst_dir_fd=folder)
+
     def take(self, name: str) -> bytes | None:
         """Remove `name` and return what it held at that very moment, or None if it is absent."""
         draft = _draft_of(name)
         try:
-            with self._opened() as folder:
-                os.rename(name, draft, src_dir_fd=folder, dst_dir_fd=folder)
+            self.rename(name, draft)
         except FileNotFoundError:
             return None
         try:

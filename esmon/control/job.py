@@ -12,7 +12,7 @@ from typing import Self
 
 from esmon.control import signals
 from esmon.control.mailbox import Mailbox
-from esmon.control.messages import Card, Cut, Cuts, Ending, Entry, Receipt, Request
+from esmon.control.messages import Card, Cuts, Ending, Entry, Receipt, Request
 from esmon.control.troubles import Troubles
 from esmon.settings import Mode
 
@@ -108,26 +108,33 @@ class Job:
         if step is not None:
             self.step = step
         if monotonic() >= self._next_cut_look:
-            if cut := self.asked_cut():
-                self.cut(cut)
+            with self._troubles.survived("read lr_scale", (OSError, ValueError)):
+                asked = self._mailbox.read_cut()
+                if asked and asked.attempt in (None, self.card.attempt):
+                    self.cut(asked.scale, step=asked.step if self.step is None else self.step)
             self._next_cut_look = monotonic() + LOOK_SECONDS
+        return self.applied_scale
+
+    @property
+    def applied_scale(self) -> float:
         return self._cuts[-1][1] if self._cuts else 1.0
 
-    def asked_cut(self) -> Cut | None:
-        """The cut that waits for this job, without taking it up."""
-        with self._troubles.survived("read lr_scale", ValueError):
-            cut = self._mailbox.read_cut()
-            if cut and cut.attempt in (None, self.card.attempt) and self._is_news(cut):
-                return cut
-        return None
-
-    def cut(self, cut: Cut) -> None:
-        """Record that the job runs at `cut.scale` times its own rate from now on."""
-        if self._is_news(cut):
-            step = int((cut.step or 0) if self.step is None else self.step)
-            self._cuts = (*self._cuts, (step, cut.scale))
+    def cut(
+        self, scale: float, rule: str | None = None, evidence: str | None = None, step: int | None = None
+    ) -> None:
+        """Record that the job runs at `scale` times its own rate from now on. The factor only ever falls."""
+        if scale < self.applied_scale:
+            step = int((self.step or 0) if step is None else step)
+            self._cuts = (*self._cuts, (step, float(scale)))
             self._beat()
-            self._mailbox.note(Entry("applied", attempt=self.card.attempt, step=step, scale=cut.scale))
+            self._note("applied", step, evidence, rule, float(scale))
+
+    def declare(self, metric: str, mode: Mode) -> None:
+        """Name the judged metric, for a job that could not at its start."""
+        with self._card_lock:
+            self.card = replace(self.card, metric=metric, mode=mode)
+        self.receipt = replace(self.receipt, metric=metric)
+        self._beat()
 
     def improved(self, step: int, value: float | None = None) -> None:
         """Tell of a new best, so that an automatic stop decided on older logs is declined.
@@ -150,6 +157,10 @@ class Job:
     def restored(self, step: int, value: float) -> None:
         """Record, for the receipt, that the model holds the weights of `step` again."""
         self.receipt = replace(self.receipt, restored_step=int(step), restored_value=float(value))
+
+    def revalidated(self, value: float, matched: bool) -> None:
+        """Record, for the receipt, what the restored weights scored when they were validated again."""
+        self.receipt = replace(self.receipt, revalidated_value=float(value), restore_matched=bool(matched))
 
     def tested(self, scores: Mapping[str, float]) -> None:
         """Record, for the receipt, the test-set scores of the restored weights."""
@@ -179,7 +190,7 @@ class Job:
         self.close(error)
 
     def _take_over(self, resume: bool) -> tuple[str, int | None, Cuts]:
-        """Clear what is stale. Return this attempt's id, the step from which its patience counts, and its cuts."""
+        """Clear what is stale. Return this attempt's id, the step from which patience counts, its cuts."""
         mail = self._mailbox.read()
         attempt, patience_from = os.urandom(8).hex(), None
         if resume and mail.receipt and mail.receipt.state == "stopped":
@@ -194,12 +205,9 @@ class Job:
             with self._troubles.survived("remove the old lr_scale"):
                 self._mailbox.remove_cut()
             return attempt, None, ()
-        # The rate stays cut, so a cut made after the checkpoint now dates from the checkpoint.
-        cuts = {step if self.step is None else min(step, int(self.step)): scale for step, scale in mail.cuts}
-        return attempt, patience_from, tuple((step, scale) for step, scale in cuts.items() if 0 < scale < 1)
-
-    def _is_news(self, cut: Cut) -> bool:
-        return cut.scale < (self._cuts[-1][1] if self._cuts else 1.0)
+        # A cut made after the checkpoint is forgotten. One that was asked for is taken up again.
+        cuts = (cut for cut in mail.cuts if 0 < cut[1] < 1 and (self.step is None or cut[0] <= self.step))
+        return attempt, patience_from, tuple(cuts)
 
     def _answer(self, request: Request | None) -> None:
         if request is None:
@@ -252,6 +260,15 @@ class Job:
             )
             self._mailbox.write_card(self.card)
 
-    def _note(self, event: str, step: int | None, evidence: str | None, rule: str | None = None) -> None:
+    def _note(
+        self,
+        event: str,
+        step: int | None,
+        evidence: str | None,
+        rule: str | None = None,
+        scale: float | None = None,
+    ) -> None:
         step = None if step is None else int(step)
-        self._mailbox.note(Entry(event, attempt=self.card.attempt, step=step, rule=rule, evidence=evidence))
+        self._mailbox.note(
+            Entry(event, attempt=self.card.attempt, step=step, rule=rule, evidence=evidence, scale=scale)
+        )

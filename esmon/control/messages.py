@@ -69,6 +69,8 @@ class Receipt:
     metric: str | None = None
     restored_step: int | None = None
     restored_value: float | None = None
+    revalidated_value: float | None = None  # from validating again after the restore
+    restore_matched: bool | None = None  # whether that gave `restored_value`; None if it was not tried
     checkpoint: str | None = None  # relative to the run's folder
     test: Mapping[str, float | None] = field(default_factory=dict)
 

@@ -15,6 +15,43 @@ class Signalled(SystemExit):
         super().__init__(128 + number)
         self.name = signal.Signals(number).name
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Signalled, (signal.Signals[self.name].value,)  # ranks tell each other
+
+
+class Deferred:
+    """Until released, those signals and Ctrl-C are only noted, so that the job can finish its step and save.
+
+    A second Ctrl-C raises. A second SIGTERM does not: Slurm and torchrun each send their own.
+    """
+
+    def __init__(self) -> None:
+        self.received: BaseException | None = None
+        self._taken = [
+            (_swap(numbers, old, self._note), old)
+            for numbers, old in (
+                (FATAL, signal.SIG_DFL),
+                (FATAL, _raise),
+                ([signal.SIGINT], signal.default_int_handler),
+            )
+        ]
+        self._pid = os.getpid()
+
+    def release(self) -> None:
+        for numbers, old in self._taken:
+            _swap(numbers, self._note, old if old is signal.default_int_handler else signal.SIG_DFL)
+
+    def _note(self, number: int, frame: object) -> None:
+        if os.getpid() != self._pid:  # a forked worker has nothing to save
+            self.release()
+            signal.raise_signal(number)
+        elif number != signal.SIGINT:
+            self.received = self.received or Signalled(number)
+        elif self.received:
+            raise KeyboardInterrupt
+        else:
+            self.received = KeyboardInterrupt()
+
 
 def catch() -> list[signal.Signals]:
     """Return the signals taken over. One that the user, nohup or a framework has claimed is left alone."""

@@ -13,10 +13,10 @@ class Troubles:
         self._failing: set[str] = set()
 
     @contextmanager
-    def survived(self, task: str, *also: type[Exception]) -> Iterator[None]:
+    def survived(self, task: str, errors: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
         try:
             yield
-        except (OSError, *also) as error:
+        except errors as error:
             if task not in self._failing:
                 import logging  # a tenth of Job's import time, for what seldom happens
 

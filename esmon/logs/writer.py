@@ -32,8 +32,8 @@ class EventWriter:
             start = SessionLog(status=SessionLog.START)
             self._add(Event(wall_time=time.time(), step=first_step, session_log=start))
 
-    def add(self, step: int, values: Mapping[str, float]) -> None:
-        now = time.time()
+    def add(self, step: int, values: Mapping[str, float], wall_time: float | None = None) -> None:
+        now = wall_time or time.time()
         for name, value in values.items():
             event = Event(wall_time=now, step=step)
             event.summary.value.add(tag=name, simple_value=value)

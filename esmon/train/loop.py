@@ -16,12 +16,13 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from esmon.control.files import Folder
 from esmon.errors import EsmonError
-from esmon.keeper import Keeper, Progress, direction_of, writing_to
+from esmon.keeper import Keeper, direction_of, refuse_if_alive, writing_to
+from esmon.keeper.pytorch import RateCuts, TorchWeights, resuming_from, to_host, write
 from esmon.logs.writer import has_events
 from esmon.settings import Mode, Rule
-from esmon.train.checkpoints import BEST, LAST, TorchWeights, resuming_from, write
 from esmon.train.learner import Batch, Learner, Measure, Precision
 
+BEST, LAST = "best.pt", "last.pt"
 MOST_STEPS_A_POINT = 100  # train/loss is a mean over at most this many steps
 
 
@@ -85,7 +86,7 @@ def fit(
     metric, mode = _judged(metrics, judged_by, mode, rule, scheduler)
     learner = Learner(model, optimizer, loss_fn, scheduler, device, precision)
     _claim(logdir, resume, overwrite)
-    epoch, progress = _load_last(logdir, learner) if resume else (0, None)
+    epoch, step = _load_last(logdir, learner) if resume else (0, None)
     batches = _length(train_loader)
 
     with Keeper(
@@ -96,37 +97,38 @@ def fit(
         rule=rule,
         planned_steps=batches and batches * epochs,
         resume=resume,
-        progress=progress,
+        step=step,
+        on_cut=(cuts := RateCuts([optimizer])),
     ) as keeper:
         while epoch < epochs and not keeper.should_stop():
             is_whole = _train_epoch(learner, train_loader, keeper)
             epoch += 1
             # The rule has had its say on this run; a person may be cutting short its best epoch yet.
-            if not is_whole and keeper.job.request and keeper.job.request.automatic:
+            if not is_whole and keeper.request and keeper.request.automatic:
                 break
             scores = learner.score(val_loader, metrics, "val")
             keeper.evaluated(keeper.step, scores)
             if is_whole:
                 learner.end_epoch(scores[metric])
-                state = {**learner.state_dict(), "epoch": epoch, "progress": keeper.progress()}
-                keeper.save(LAST, partial(write, state=state))
+                state = {**learner.state_dict(), "epoch": epoch, "step": keeper.step}
+                keeper.save(LAST, partial(write, state=to_host(state)))
             if on_evaluation:
                 on_evaluation(epoch, keeper.step, scores)
 
+        cuts.remove()
         best = keeper.restore()
         model.eval()
         test = learner.score(test_loader, metrics, "test") if best and test_loader is not None else {}
-        keeper.job.tested(test)
+        keeper.tested(test)
 
-    receipt = keeper.job.receipt
     return Result(
-        stopped=receipt.state == "stopped",
-        reason=receipt.reason,
+        stopped=keeper.request is not None,
+        reason=keeper.request.reason if keeper.request else None,
         metric=metric,
-        best_step=receipt.restored_step,
-        best_value=receipt.restored_value,
+        best_step=best.step if best else None,
+        best_value=best.value if best else None,
         last_step=keeper.step,
-        checkpoint=logdir / receipt.checkpoint if receipt.checkpoint else None,
+        checkpoint=keeper.checkpoint,
         test=test,
     )
 
@@ -142,7 +144,7 @@ def _train_epoch(learner: Learner, loader: Iterable[Batch], keeper: Keeper) -> b
     def log() -> None:
         if losses:
             mean = torch.stack(losses).float().mean().item()
-            keeper.log(step, {"train/loss": mean, "train/lr": learner.learning_rate})
+            keeper.log(step, {"train/loss": mean, "train/lr": learner.learning_rate * keeper.lr_scale})
             losses.clear()
 
     learner.model.train()
@@ -192,17 +194,18 @@ def _claim(logdir: Path, resume: bool, overwrite: bool) -> None:
             f"{logdir} already holds a run: choose another folder, or ask to resume or overwrite"
         )
     if overwrite:  # last.pt before best.pt, so that no crash leaves a resumable run without its best
+        refuse_if_alive(logdir)
         with writing_to(logdir):
             Folder(logdir).remove(LAST)
 
 
-def _load_last(logdir: Path, learner: Learner) -> tuple[int, Progress | None]:
+def _load_last(logdir: Path, learner: Learner) -> tuple[int, int | None]:
     """Take up `last.pt`, if the job got as far as writing it, and return the epochs that it has done."""
     if not (logdir / LAST).exists():
         return 0, None
     with resuming_from(logdir / LAST) as state:
         learner.load_state_dict(state)
-        return state["epoch"], state["progress"]
+        return state["epoch"], state["step"]
 
 
 def _length(loader: Iterable[Batch]) -> int | None:

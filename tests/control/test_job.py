@@ -79,6 +79,8 @@ def test_the_receipt_holds_what_was_restored(tmp_path, mailbox):
         "metric": "val/loss",
         "restored_step": 20,
         "restored_value": 0.5,
+        "revalidated_value": None,
+        "restore_matched": None,
         "checkpoint": "best.pt",
         "test": {"test/loss": 0.75, "test/odd": None},
     }
