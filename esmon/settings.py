@@ -68,6 +68,11 @@ class Rule:
         if isinstance(self.min_delta, int | float):
             object.__setattr__(self, "min_delta", Delta(self.min_delta))
 
+    @property
+    def is_auto(self) -> bool:
+        """Whether holds apply. With `like`, "auto" is that framework's own default patience."""
+        return self.patience == "auto" and not self.like
+
     def __str__(self) -> str:
         delta = "" if self.min_delta is None else f", δ {self.min_delta}"
         warmup = f", warm-up {self.warmup}" if self.warmup else ""

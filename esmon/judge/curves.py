@@ -1,25 +1,110 @@
 """Arithmetic on curves. Each result at an evaluation uses that evaluation and earlier ones alone."""
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from dataclasses import dataclass
+from functools import cached_property
 
-from esmon.series import Floats, Ints, Series
+import numpy as np
+
+from esmon.judge.patience import as_loss
+from esmon.series import Flags, Floats, Ints, Series
+from esmon.settings import Mode
+
+SMOOTHING = 5  # evaluations in a median
+LEAST_WINDOW, WINDOW_SHARE = 10, 5  # a line goes through the last fifth of a run, and at least ten values
+_NEAR_ZERO = 1e-12
+_BACK = np.arange(1 - SMOOTHING, 1)
+
+
+@dataclass(frozen=True)
+class Line:
+    """At each evaluation, the least-squares line through the recent levels."""
+
+    slope: Floats  # for one evaluation
+    error: Floats  # the slope's standard error
+    scatter: Floats  # the levels' standard deviation about the line
+
+
+class Curve:
+    """A series of evaluations, with what the holds and the findings share."""
+
+    def __init__(self, series: Series, mode: Mode) -> None:
+        self.series, self.mode = series, mode
+        self.name, self.steps, self.values = series.name, series.steps, series.values
+        self.losses = as_loss(series.values, mode)
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """Lower is better. A value that is not finite repeats the one before."""
+        levels = level_of(self.losses)
+        finite = np.isfinite(levels)
+        if finite.all():
+            return levels
+        filled = levels[np.maximum(last_where(finite), finite.argmax())]
+        return np.where(np.isfinite(filled), filled, 0.0)
+
+    @cached_property
+    def smooth(self) -> Floats:
+        """The median of each level and those just before it."""
+        windows = self.levels.take(np.arange(len(self))[:, None] + _BACK, mode="clip")
+        windows.sort()
+        return windows[:, SMOOTHING // 2]
+
+    @cached_property
+    def line(self) -> Line:
+        seen = np.arange(1, len(self) + 1)
+        start = np.maximum(seen - np.maximum(LEAST_WINDOW, seen // WINDOW_SHARE), 0)
+        width = (seen - start).astype(float)
+        y = self.levels - self.levels[0]
+        sums = np.zeros((3, len(self) + 1))
+        np.cumsum((y, y * seen, y * y), axis=1, out=sums[:, 1:])
+        total, moment, squares = sums[:, 1:] - sums[:, start]
+        spread = width * (width * width - 1) / 12
+        slope = (moment - (seen - (width - 1) / 2) * total) / spread
+        variance = np.maximum(squares - total * total / width - slope * slope * spread, 0) / (width - 2)
+        return Line(slope, np.sqrt(variance / spread), np.sqrt(variance))
+
+    def at(self, index: int) -> str:
+        return f"{self.values[index]:.4g} at step {self.steps[index]}"
+
+
+def level_of(values: Floats) -> Floats:
+    """A logarithm for either sign, so that a difference is a relative change and a spike cannot swamp a sum."""
+    return np.arcsinh(np.divide(values, _NEAR_ZERO, dtype=np.float64))
+
+
+def last_where(flags: Flags) -> Ints:
+    """For each index, the last one up to it that is flagged; -1 before the first."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+def since(flags: Flags) -> Floats:
+    """For each index, how far back the last flagged one is; infinitely far before the first."""
+    index = np.arange(len(flags))
+    return index - np.maximum.accumulate(np.where(flags, index, -np.inf))
 
 
 def logged_by(series: Series, evaluations: Series) -> Ints:
     """How many of the series' points go with each evaluation or an earlier one."""
     if not len(series) or not len(evaluations):
         return np.zeros(len(evaluations), np.int64)
-    by_step = np.searchsorted(series.steps, evaluations.steps, side="right")
+    by_step = series.steps.searchsorted(evaluations.steps, side="right")
     if series.clock != evaluations.clock:
         return by_step
-    by_clock = np.searchsorted(np.maximum.accumulate(series.moments), evaluations.moments, side="right")
+    by_clock = series.moments.searchsorted(evaluations.moments, side="right")
     if series.per_batch:
         return by_clock
     if by_clock[0] == len(series) or by_clock[-1] == 0:  # written one after the other, once training was over
         return by_step
     # Steps are exact where the two share an axis. Elsewhere (batches against epochs) the clock decides.
     return np.where(np.abs(by_step - by_clock) <= 1, by_step, by_clock)
+
+
+def shares_axis(series: Series, evaluations: Series) -> bool:
+    by_step = series.steps.searchsorted(evaluations.steps, side="right")
+    return not series.per_batch and bool((logged_by(series, evaluations) == by_step).all())
 
 
 def mean_between(series: Series, evaluations: Series) -> Floats:
@@ -29,12 +114,6 @@ def mean_between(series: Series, evaluations: Series) -> Floats:
     has_points = ends > starts
     if not has_points.any():
         return np.full(len(evaluations), np.nan)
-    sums = np.add.reduceat(series.values[: ends[-1]], starts[has_points], dtype=np.float64)
+    sums = np.add.reduceat(series.values[: ends[-1]], starts[has_points])
     means = np.concatenate(([np.nan], sums / (ends - starts)[has_points]))
-    return means[np.cumsum(has_points)]
-
-
-def trailing_median(values: Floats, width: int) -> Floats:
-    """The median of each value and those just before it. `width` is odd."""
-    padded = np.concatenate((np.repeat(values[:1], width - 1), values))
-    return np.sort(sliding_window_view(padded, width))[:, width // 2]
+    return means[has_points.cumsum()]

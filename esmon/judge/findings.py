@@ -4,57 +4,80 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from esmon.judge.curves import mean_between, trailing_median
-from esmon.judge.patience import as_loss, track
-from esmon.judge.verdict import Finding
-from esmon.series import Floats, Series
-from esmon.settings import Delta, Mode
+from esmon.judge.curves import Curve
+from esmon.judge.divergence import Divergence
+from esmon.judge.evidence import Evidence
+from esmon.judge.training import training
+from esmon.judge.turns import jitter, stuck, turns
+from esmon.judge.verdict import CODES, Finding
 
-SMOOTHING = 5  # evaluations in a median
-TURNED_FOR = 5  # evaluations since a curve's best before it counts as having turned
-LOSS_RISE, SCORE_CHANGE = 0.05, 0.005
-
-
-def overfitting(validation: Series, training: Series) -> Iterator[Finding]:
-    trained = mean_between(training, validation)
-    at = _parting(as_loss(validation.values, "min"), LOSS_RISE, trained, LOSS_RISE)
-    if at is not None:
-        low = int(np.argmin(as_loss(validation.values[: at + 1], "min")))
-        yield Finding(
-            "overfitting",
-            int(validation.steps[at]),
-            f"{validation.name} rose from {validation.values[low]:.4g} at step {validation.steps[low]} to "
-            f"{validation.values[at]:.4g}, while {training.name} fell from {trained[low]:.4g} to "
-            f"{trained[at]:.4g}. Keep the best checkpoint; more data or regularisation would help.",
-        )
+STILL_GAINING, PAST_BEST = 0.005, 0.01
+STALLED_SECONDS, STALLED_PACES = 300, 10
 
 
-def disagreement(loss: Series, score: Series, mode: Mode) -> Iterator[Finding]:
-    scored = mean_between(score, loss)
-    losses, misses = as_loss(loss.values, "min"), as_loss(scored, mode)
-    at, what = _parting(losses, LOSS_RISE, misses, SCORE_CHANGE), f"{loss.name} rises while {score.name}"
-    if at is None:
-        at, what = _parting(misses, LOSS_RISE, losses, LOSS_RISE), f"{score.name} worsens while {loss.name}"
-    if at is not None:
-        costs = (
-            f"the best {name} (step {loss.steps[best]}) has {loss.name} {loss.values[best]:.4g} "
-            f"and {score.name} {scored[best]:.4g}"
-            for name, best in ((loss.name, np.argmin(losses)), (score.name, np.argmin(misses)))
-        )
-        message = f"{what} improves: {'; '.join(costs)}. Judge by the one you need, with --metric."
-        yield Finding("disagreement", int(loss.steps[at]), message)
+def findings(evidence: Evidence, divergence: Divergence | None, fired: int | None) -> list[Finding]:
+    """`fired` is the evaluation at which the rule first fired."""
+    judged, found = evidence.judged, []
+    if divergence:
+        found.append(_diverged(divergence, judged))
+    else:
+        found += [*turns(evidence), *training(evidence), *(stuck(judged) if judged else ())]
+        if judged and fired is not None and (schedule := evidence.schedule) and schedule.has_more[fired]:
+            message = (
+                f"The rule fired with {schedule.phrase(fired).replace('lr is', 'lr')}. Scores often gain as the "
+                "rate decays: let the schedule finish, or plan a shorter one."
+            )
+            if not any(finding.code == "overfitting" for finding in found) or judged.losses.argmin() > fired:
+                found.append(Finding("schedule", int(judged.steps[fired]), message))
+    if judged and evidence.declared.ended:
+        found += _ending(judged, evidence.declared.restored, bool(divergence))
+    return found
 
 
-def _parting(worsening: Floats, rise: float, improving: Floats, gain: float) -> int | None:
-    """The first evaluation at which one curve has turned for the worse, and the other has improved since."""
-    worse, better = trailing_median(worsening, SMOOTHING), trailing_median(improving, SMOOTHING)
-    progress = track(worse, "min", Delta(0))
-    turn = progress.best
-    parted = (
-        (turn >= 0)
-        & (progress.waited >= TURNED_FOR)
-        & np.isfinite(worse)
-        & (worse - worse[turn] > rise * np.abs(worse[turn]))
-        & (better[turn] - better > gain * np.abs(better[turn]))
+def in_order(found: list[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(found, key=lambda finding: CODES.index(finding.code)))
+
+
+def stalled(silent_seconds: float, pace_seconds: float, step: int | None) -> Finding | None:
+    """For a job that was alive and has not ended. `pace_seconds` is its longest usual gap between writes."""
+    if not pace_seconds > 0 or silent_seconds < max(STALLED_SECONDS, STALLED_PACES * pace_seconds):
+        return None
+    return Finding(
+        "stalled",
+        step,
+        f"Nothing logged for {silent_seconds / 60:.0f} minutes, against a usual gap of {pace_seconds:.3g} s. "
+        "Check whether the job has hung, died or been requeued.",
     )
-    return int(np.argmax(parted)) if parted.any() else None
+
+
+def _diverged(divergence: Divergence, judged: Curve | None) -> Finding:
+    size = f" ({divergence.value:.3g})" if np.isfinite(divergence.value) else ""
+    best = int(judged.losses.argmin()) if judged else 0
+    keep = (
+        f" The best {judged.name} was {judged.at(best)}." if judged and judged.losses[best] < np.inf else ""
+    )
+    advice = "Lower the learning rate, clip gradients, or look for bad input."
+    return Finding("diverged", divergence.onset, f"{divergence}{size}.{keep} {advice}")
+
+
+def _ending(judged: Curve, restored: bool, diverged: bool) -> Iterator[Finding]:
+    levels, best, count = judged.levels, int(judged.losses.argmin()), len(judged)
+    if judged.losses[best] == np.inf:
+        return
+    if judged.losses[-1] == np.inf or levels[-1] - levels[best] > PAST_BEST:
+        if not restored:
+            yield Finding(
+                "not_restored",
+                int(judged.steps[best]),
+                f"{judged.name} ended on {judged.at(-1)}; its best was {judged.at(best)}, and no receipt shows a "
+                "restore. Use that step's checkpoint, not the last.",
+            )
+    elif count >= 3 and count - best <= max(2, count // 20) and not diverged:
+        then = max(0, count - 1 - max(3, count // 10))
+        gain = levels[: then + 1].min() - levels[-1]
+        if gain > STILL_GAINING and gain > jitter(judged):
+            yield Finding(
+                "still_improving",
+                int(judged.steps[-1]),
+                f"{judged.name} went from {judged.at(then)} to {judged.at(-1)}, where the log ends. Train for longer.",
+            )

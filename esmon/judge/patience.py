@@ -1,11 +1,54 @@
 """The patience/δ rule, at every evaluation at once."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from esmon.series import Floats, Ints
-from esmon.settings import Delta, Mode
+from esmon.series import Flags, Floats, Ints
+from esmon.settings import Delta, Framework, Mode
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The details in which one framework's early stopping differs from another's."""
+
+    patience: int = 3  # unless one is given
+    strict: bool = False  # a gain of exactly δ is too small
+    float32: bool = False  # it compares in single precision
+    small_gain_moves_reference: bool = False
+    small_gain_is_best: bool = True
+    infinity_improves: bool = False
+    first_value_improves: bool = False  # even a NaN
+    first_nan_is_unbeatable: bool = False
+    stops_unless_finite: bool = False
+    warmup: str = "excuses"  # or "ignores" its values, or "postpones" a stop to its end
+
+
+OWN = Dialect()
+DIALECTS: dict[Framework | None, Dialect] = {
+    None: OWN,
+    "keras": Dialect(
+        patience=1,
+        strict=True,
+        float32=True,
+        small_gain_is_best=False,
+        infinity_improves=True,
+        first_value_improves=True,
+        first_nan_is_unbeatable=True,
+        warmup="ignores",
+    ),
+    "lightning": Dialect(
+        strict=True, float32=True, infinity_improves=True, stops_unless_finite=True, warmup="postpones"
+    ),
+    "transformers": Dialect(
+        patience=1,
+        strict=True,
+        small_gain_moves_reference=True,
+        infinity_improves=True,
+        first_value_improves=True,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -19,26 +62,65 @@ class Progress:
 
 def as_loss(values: Floats, mode: Mode) -> Floats:
     """Mirror a metric so that lower is better, and NaN and both infinities are worst of all."""
-    losses = values.astype(np.float64) * (1 if mode == "min" else -1)
-    return np.where(np.isfinite(losses), losses, np.inf)
+    losses: Floats = np.multiply(values, 1 if mode == "min" else -1, dtype=np.float64)
+    losses[~np.isfinite(losses)] = np.inf
+    return losses
 
 
-def track(values: Floats, mode: Mode, delta: Delta, excused: int = 0) -> Progress:
-    """The first `excused` evaluations use up no patience."""
+def track(
+    values: Floats, mode: Mode, delta: Delta, warmup: int = 0, excused: int = 0, dialect: Dialect = OWN
+) -> Progress:
+    """The first `excused` evaluations use up no patience, whatever the dialect makes of a warm-up."""
+    sign = 1 if mode == "min" else -1
     losses = as_loss(values, mode)
-    index = np.arange(len(losses))
-    is_record = losses < np.minimum.accumulate(np.concatenate(([np.inf], losses[:-1])))
+    first = warmup if dialect.warmup == "ignores" else 0
+    if dialect.infinity_improves:
+        losses[values == -sign * np.inf] = -np.inf
+        losses[:first] = np.inf
+    if dialect.first_nan_is_unbeatable and np.isnan(values[first : first + 1]).any():
+        losses[first] = -np.inf
 
     # Only a record can improve: any lower value before it would have moved the reference first.
-    reference = np.inf
-    improvements: list[int] = []
-    for at, loss in zip(index[is_record].tolist(), losses[is_record].tolist(), strict=True):
-        if not improvements or reference - loss >= delta.at(reference):
+    is_record = losses < np.inf
+    is_record[1:] = losses[1:] < np.minimum.accumulate(losses[:-1])
+    records = is_record.nonzero()[0]
+    reference = math.inf
+    improvements = [first] if dialect.first_value_improves and first < len(losses) else []
+    for at, loss in zip(records.tolist(), losses[records].tolist(), strict=True):
+        if reference == math.inf or _improves(loss, reference, delta.at(reference), dialect):
             reference = loss
             improvements.append(at)
+        elif dialect.small_gain_moves_reference:
+            reference = loss
 
-    resets = np.where(index < excused, index, -1)
-    resets[improvements] = improvements
-    target = (reference - delta.at(reference)) * (1 if mode == "min" else -1) if improvements else None
-    best = np.maximum.accumulate(np.where(is_record, index, -1))
-    return Progress(best, index - np.maximum.accumulate(resets), target)
+    index = np.arange(len(losses))
+    excused = excused if dialect.warmup == "postpones" else max(excused, warmup)
+    waited = index - _latest([*range(min(excused, len(losses))), *improvements], len(losses))
+    best = _latest(records if dialect.small_gain_is_best else improvements, len(losses))
+    return Progress(
+        best, waited, sign * (reference - delta.at(reference)) if math.isfinite(reference) else None
+    )
+
+
+def runs_out(values: Floats, progress: Progress, patience: int, warmup: int, dialect: Dialect) -> Flags:
+    """The evaluations at which the plain rule fires."""
+    fired = progress.waited >= patience
+    if dialect.stops_unless_finite:
+        fired |= ~np.isfinite(values)
+    if dialect.warmup == "postpones" and warmup:
+        fired[warmup - 1 : warmup] = fired[:warmup].any()
+        fired[: warmup - 1] = False
+    return fired
+
+
+def _improves(loss: float, reference: float, least: float, dialect: Dialect) -> bool:
+    if dialect.float32:
+        return bool(np.float32(loss + least) < np.float32(reference))
+    return reference - loss > least if dialect.strict else reference - loss >= least
+
+
+def _latest(marked: Ints | list[int], count: int) -> Ints:
+    """For each index, the last marked one up to it; -1 before the first."""
+    marks = np.full(count, -1)
+    marks[marked] = marked
+    return np.maximum.accumulate(marks)

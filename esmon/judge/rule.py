@@ -1,89 +1,142 @@
 """One run and one rule give one verdict. The dashboard, the audit and the jobs all come here."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from esmon.judge import findings, holds
-from esmon.judge.curves import mean_between
-from esmon.judge.patience import as_loss, track
-from esmon.judge.roles import Cast, Refusal, Roles
-from esmon.judge.verdict import Declared, Finding, Hold, Metric, Point, Standing, Stop, Verdict
-from esmon.series import Flags, Run, Series
+from esmon.judge.curves import Curve, last_where
+from esmon.judge.divergence import Divergence, divergences
+from esmon.judge.evidence import Evidence
+from esmon.judge.findings import findings, in_order
+from esmon.judge.holds import AUTO_DELTA, Holds, holds_on
+from esmon.judge.patience import DIALECTS, runs_out, track
+from esmon.judge.roles import Refusal, Roles
+from esmon.judge.verdict import Declared, Finding, Point, Standing, Stop, Verdict
+from esmon.series import Run
 from esmon.settings import Delta, Rule
-from esmon.vocabulary import role_of
 
-AUTO_PATIENCE, AUTO_DELTA = 5, Delta(1e-4, relative=True)
 UNDECLARED = Declared()
+_EXACT = Delta(0)
 
 
 @np.errstate(all="ignore")  # diverged runs are everyday input
 def judge(run: Run, rule: Rule, declared: Declared = UNDECLARED) -> Verdict:
     roles = Roles(run)
+    metric, refusal = None, None
     try:
         metric = roles.metric(rule, declared)
-    except Refusal as refusal:
-        return Verdict(refusal=str(refusal), **vars(roles.cast(None)))
+    except Refusal as why:
+        refusal = str(why)
     cast = roles.cast(metric)
-    series = run.series[metric.name].current
-    if not len(series):
-        return Verdict(metric, **vars(cast))
+    evidence = Evidence(run, metric, cast, declared)
+    lost = divergences(evidence)
+    verdict, fired = Verdict(), None
+    if judged := evidence.judged:
+        verdict, fired = _by_patience(evidence, judged, rule)
+    if lost and rule.is_auto:
+        verdict = _by_divergence(verdict, lost, judged, declared)
 
-    patience = AUTO_PATIENCE if rule.patience == "auto" else rule.patience
-    delta = rule.min_delta if isinstance(rule.min_delta, Delta) else None
-    excused = rule.warmup
-    if declared.patience_from is not None:
-        excused = max(excused, int(np.searchsorted(series.steps, declared.patience_from, side="right")))
-    progress = track(
-        series.values, metric.mode, delta or (AUTO_DELTA if rule.patience == "auto" else Delta(0)), excused
+    found = findings(evidence, lost[-1] if lost and lost[-1].latest is not None else None, fired)
+    if refusal:
+        found += _unjudged(roles, rule, declared, refusal)
+    return Verdict(
+        **{**vars(verdict), **vars(cast), "metric": metric, "refusal": refusal, "findings": in_order(found)}
     )
-    reasons = dict(_holds(run, series, metric, cast))
-    fired = progress.waited >= patience
-    if rule.patience == "auto":
-        fired &= ~np.logical_or.reduce(list(reasons.values()))
 
-    def point(at: int) -> Point | None:
-        return None if at < 0 else Point(int(series.steps[at]), float(series.values[at]))
 
-    def stop(at: int) -> Stop | None:
-        waited = progress.waited[at]
-        reason = f"no improvement in {waited} evaluation{'s' if waited > 1 else ''}"
-        return Stop(int(series.steps[at]), reason) if fired[at] else None
+def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict, int | None]:
+    """Also returns the evaluation at which the rule first fires."""
+    dialect, declared = DIALECTS[rule.like], evidence.declared
+    patience = dialect.patience if rule.patience == "auto" else rule.patience
+    delta = rule.min_delta if isinstance(rule.min_delta, Delta) else AUTO_DELTA if rule.is_auto else _EXACT
+    fresh = [
+        step for step in (declared.patience_from, *(step for step, _ in declared.cuts)) if step is not None
+    ]
+    restart = int(judged.steps.searchsorted(max(fresh), side="right")) if fresh else 0
+    progress = track(judged.values, judged.mode, delta, rule.warmup, restart, dialect)
+    fired = runs_out(judged.values, progress, patience, rule.warmup, dialect)
+    is_out = bool(fired[-1])
 
-    first = int(np.argmax(fired)) if fired.any() else -1
-    waited = int(progress.waited[-1])
+    holds = None
+    if is_out or (rule.is_auto and fired.any()):
+        holds = holds_on(evidence, judged, progress.waited, restart)
+        if rule.is_auto:
+            fired &= ~holds.held
+
+    def stop(at: int) -> Stop:
+        reason = _reason(
+            evidence, judged, at, int(progress.waited[at]), patience, holds if rule.is_auto else None
+        )
+        return Stop(int(judged.steps[at]), reason)
+
+    first = int(fired.argmax()) if fired.any() else None
     standing = Standing(
-        Point(int(series.steps[-1]), float(series.values[-1])),
-        point(progress.best[-1]),
-        waited,
+        Point(int(judged.steps[-1]), float(judged.values[-1])),
+        _point(judged, progress.best[-1]),
+        int(progress.waited[-1]),
         patience,
         progress.target,
-        tuple(hold for hold, where in reasons.items() if where[-1] and waited >= patience),
+        holds.latest if holds and is_out else (),
     )
-    return Verdict(
-        metric,
-        evaluations=len(series),
-        best=point(progress.best[first]),
-        stop=stop(first),
-        due=stop(-1),
+    verdict = Verdict(
+        evaluations=len(judged),
+        best=standing.best if first is None else _point(judged, progress.best[first]),
+        stop=None if first is None else stop(first),
+        due=stop(len(judged) - 1) if fired[-1] else None,
         standing=standing,
-        findings=tuple(_findings(run, metric, cast)),
-        **vars(cast),
     )
+    return verdict, first
 
 
-def _holds(run: Run, series: Series, metric: Metric, cast: Cast) -> Iterator[tuple[Hold, Flags]]:
-    yield Hold("trend", "may still be improving"), holds.trend(as_loss(series.values, metric.mode))
-    other = cast.validation_score if metric.name == cast.validation_loss else cast.validation_loss
-    if other and (mode := role_of(other).mode):
-        progress = track(mean_between(run.series[other].current, series), mode, AUTO_DELTA)
-        yield Hold("disagreement", f"{other} is still improving"), progress.waited < AUTO_PATIENCE
+def _reason(
+    evidence: Evidence, judged: Curve, at: int, waited: int, patience: int, holds: Holds | None
+) -> str:
+    lull = f"no improvement in {waited} evaluation{'' if waited == 1 else 's'}"
+    if waited < patience:  # only a framework's dialect stops so soon
+        return (
+            f"{judged.name} is not finite"
+            if judged.losses[at] == np.inf
+            else "patience ran out in the warm-up"
+        )
+    if holds and holds.broken[at]:
+        onset = last_where(judged.losses < np.inf)[at] + 1
+        return f"{judged.name} not finite since step {judged.steps[onset]}"
+    if holds and holds.turned[at]:
+        best, trained = int(judged.losses[: at + 1].argmin()), evidence.trained(judged)
+        what = "overfitting" if trained is not None and trained[at] < trained[best] else "getting worse"
+        return f"{what}: {judged.name} went from {judged.values[best]:.4g} to {judged.values[at]:.4g}, {lull}"
+    return lull
 
 
-def _findings(run: Run, metric: Metric, cast: Cast) -> Iterator[Finding]:
-    if cast.validation_loss and len(loss := run.series[cast.validation_loss].current):
-        if cast.training_loss:
-            yield from findings.overfitting(loss, run.series[cast.training_loss].current)
-        if score := cast.validation_score:
-            mode = metric.mode if score == metric.name else role_of(score).mode
-            yield from findings.disagreement(loss, run.series[score].current, mode or "max")
+def _by_divergence(
+    verdict: Verdict, lost: list[Divergence], judged: Curve | None, declared: Declared
+) -> Verdict:
+    first, last = lost[0], lost[-1]
+    if not verdict.stop or first.step <= verdict.stop.step:
+        losses = judged.losses[: first.evaluations] if judged else np.zeros(0)
+        best = _point(judged, losses.argmin()) if judged and np.isfinite(losses).any() else None
+        verdict = replace(verdict, stop=Stop(first.step, f"diverged: {first}"), best=best)
+    # A job resumed at the step where it was stopped must log again before it can be stopped again.
+    if last.latest is not None and (declared.patience_from is None or last.latest > declared.patience_from):
+        standing = verdict.standing and replace(verdict.standing, holds=())
+        verdict = replace(verdict, due=Stop(last.latest, f"diverged: {last}"), standing=standing)
+    return verdict
+
+
+def _unjudged(roles: Roles, rule: Rule, declared: Declared, refusal: str) -> list[Finding]:
+    splits = {role.split for role in roles.of.values()}
+    if "val" in splits:
+        return []
+    if "test" in splits and not rule.test_is_validation:
+        return [Finding("test_only", None, f"{refusal}. Better, hold out a validation set.")]
+    if not declared.ended or rule.metric:  # a live job's first evaluation may be yet to come
+        return []
+    return [
+        Finding(
+            "no_validation", None, "No validation metric is logged. Log one, or name a series with --metric."
+        )
+    ]
+
+
+def _point(curve: Curve, at: int | np.integer) -> Point | None:
+    return None if at < 0 else Point(int(curve.steps[at]), float(curve.values[at]))

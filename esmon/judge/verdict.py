@@ -4,6 +4,23 @@ from dataclasses import dataclass
 
 from esmon.settings import Mode
 
+# Every finding's code, the most important first.
+CODES = (
+    "diverged",
+    "stalled",
+    "stuck",
+    "lr_too_high",
+    "disagreement",
+    "overfitting",
+    "schedule",
+    "lr_too_low",
+    "test_only",
+    "no_validation",
+    "underfitting",
+    "still_improving",
+    "not_restored",
+)
+
 
 @dataclass(frozen=True)
 class Declared:
@@ -13,9 +30,10 @@ class Declared:
     mode: Mode | None = None
     planned_steps: int | None = None
     patience_from: int | None = None  # evaluations up to this step use up no patience
-    cuts: tuple[
-        tuple[int, float], ...
-    ] = ()  # each step at which it cut its rate, and the factors' product then
+    # Each step at which it cut its rate, and the factors' product then.
+    cuts: tuple[tuple[int, float], ...] = ()
+    ended: bool = False  # some findings would be noise on a run that is still going
+    restored: bool = False  # it handed back its best weights
 
 
 @dataclass(frozen=True)

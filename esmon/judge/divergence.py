@@ -1,0 +1,108 @@
+"""Whether a loss has become, and stayed, non-finite or exploded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from esmon.judge.curves import Curve, last_where, logged_by, shares_axis
+from esmon.judge.evidence import Evidence
+from esmon.series import Flags, Ints, Series
+
+EXPLODED = 100  # times the first loss, and times the level just before
+BEYOND_DOUBT = 1e9  # times the first loss, however slowly it got there
+# A bad stretch must last a tenth as many points as came before it, within these limits; an explosion twice that.
+LEAST_POINTS, MOST_POINTS = 5, 100
+NEAR_BEST = 0.2
+
+
+@dataclass(frozen=True)
+class Divergence:
+    name: str
+    onset: int  # the step of the first bad point
+    value: float  # the loss when there was no more doubt
+    step: int  # when that was: on the judged metric's axis, where there is one
+    evaluations: int  # how many there had been by then
+    latest: int | None  # the last point's step, if the loss has not come back
+
+    def __str__(self) -> str:
+        what = "NaN" if np.isnan(self.value) else "infinite" if np.isinf(self.value) else "exploded"
+        return f"{self.name} {what} since step {self.onset}"
+
+
+def divergences(evidence: Evidence) -> list[Divergence]:
+    """The first and the last, in order."""
+    loss = evidence.training or (evidence.loss.series if evidence.loss else None)
+    if not loss:
+        return []
+    values = loss.values
+    scale = max(
+        1.0, abs(float(values[0] if np.isfinite(values[0]) else values[np.isfinite(values).argmax()]))
+    )
+    if values.max() <= EXPLODED * scale:  # the one pass that a healthy run costs; a NaN fails it
+        return []
+
+    bad = np.flatnonzero(~(np.abs(values) <= EXPLODED * scale) & ~((values < 0) & np.isfinite(values)))
+    if not len(bad):
+        return []
+    breaks = np.flatnonzero(np.diff(bad) > 1)
+    starts, ends = bad[np.append(0, breaks + 1)], bad[np.append(breaks, -1)] + 1
+    needed = np.clip(starts // 10, LEAST_POINTS, MOST_POINTS)
+    needed[starts == 0] *= 4  # mixed precision can overflow until it has found its scale
+    long = ends - starts >= needed
+    judged = evidence.judged
+    counts = logged_by(loss, judged.series) if judged else np.zeros(0, np.int64)
+    sound = _sound(judged, evidence.loss) if judged else np.zeros(0, bool)
+
+    found = []
+    for start, end, least in zip(
+        starts[long].tolist(), ends[long].tolist(), needed[long].tolist(), strict=True
+    ):
+        at = np.arange(start + least - 1, end)
+        sure = _is_lost(loss, at, start, least, scale)
+        evaluations = counts.searchsorted(at + 1, side="right")
+        if judged:
+            # An epoch's mean is NaN after one bad batch. An evaluation since then shows whether it mattered.
+            sure &= ~((evaluations > 0) & (counts[evaluations - 1] > start) & sound[evaluations - 1])
+        if sure.any():
+            first = int(sure.argmax())
+            step, latest = (_step(loss, at[i], judged, evaluations[i]) for i in (first, -1))
+            found.append(
+                Divergence(
+                    loss.name,
+                    int(loss.steps[start]),
+                    float(values[at[first]]),
+                    step,
+                    int(evaluations[first]),
+                    latest if end == len(values) and sure[-1] else None,
+                )
+            )
+    return found
+
+
+def _is_lost(loss: Series, at: Ints, start: int, least: int, scale: float) -> Flags:
+    """Losses of adversarial and reinforcement learning may grow a long way, but not all at once."""
+    values = loss.values
+    now, earlier = values[at], values[at - least + 1]
+    before = np.median(np.abs(values[max(0, start - least) : start])) if start else scale
+    is_sudden = values[at[0]] >= EXPLODED * before
+    stays = (at - start + 1 >= 2 * least) & ~(now < earlier / 2) & (is_sudden | (now > BEYOND_DOUBT * scale))
+    lost: Flags = np.where(np.isfinite(now), stays, ~np.isfinite(earlier) | (at - start + 1 >= 2 * least))
+    return lost
+
+
+def _sound(judged: Curve, loss: Curve | None) -> Flags:
+    """The evaluations that a model with ruined weights would not have given."""
+    lowest = np.minimum.accumulate(judged.losses)
+    improved = np.append(False, lowest[1:] < lowest[:-1])
+    near = judged.losses - lowest <= NEAR_BEST * np.abs(lowest)
+    near &= last_where(improved) >= 0  # else its best may be no better than chance
+    if loss:
+        near &= np.isfinite(loss.losses)[np.maximum(logged_by(loss.series, judged.series) - 1, 0)]
+    sound: Flags = improved | near
+    return sound
+
+
+def _step(loss: Series, at: int, judged: Curve | None, evaluations: int) -> int:
+    if judged and evaluations and not shares_axis(loss, judged.series):
+        return int(judged.steps[evaluations - 1])
+    return int(loss.steps[at])

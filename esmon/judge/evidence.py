@@ -1,0 +1,53 @@
+"""The curves of one run that a verdict rests on, each worked out once and only if it is needed."""
+
+from functools import cached_property
+
+from esmon.judge.curves import Curve, mean_between
+from esmon.judge.roles import Cast
+from esmon.judge.schedule import Schedule, schedule_of
+from esmon.judge.verdict import Declared, Metric
+from esmon.series import Floats, Run, Series
+from esmon.settings import Mode
+from esmon.vocabulary import role_of
+
+
+class Evidence:
+    def __init__(self, run: Run, metric: Metric | None, cast: Cast, declared: Declared) -> None:
+        self._run, self._cast, self._metric, self.declared = run, cast, metric, declared
+        self.planned_steps = declared.planned_steps or run.planned_steps
+        self.training = self._series(cast.training_loss)
+        self.judged = self._curve(metric.name, metric.mode) if metric else None
+        self.loss = self._companion(cast.validation_loss)
+        self._trained: dict[str, Floats] = {}
+
+    @cached_property
+    def score(self) -> Curve | None:
+        return self._companion(self._cast.validation_score)
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        """At the judged metric's evaluations."""
+        rate = self.rate
+        return schedule_of(rate, self.judged.series, self.declared.cuts) if rate and self.judged else None
+
+    @property
+    def rate(self) -> Series | None:
+        return self._series(self._cast.learning_rate)
+
+    def trained(self, curve: Curve) -> Floats | None:
+        """The training loss at each of the curve's evaluations."""
+        if self.training and curve.name not in self._trained:
+            self._trained[curve.name] = mean_between(self.training, curve.series)
+        return self._trained.get(curve.name)
+
+    def _companion(self, name: str | None) -> Curve | None:
+        if self._metric and name == self._metric.name:
+            return self.judged
+        return self._curve(name, mode) if name and (mode := role_of(name).mode) else None
+
+    def _curve(self, name: str, mode: Mode) -> Curve | None:
+        return Curve(series, mode) if (series := self._series(name)) else None
+
+    def _series(self, name: str | None) -> Series | None:
+        """None rather than empty."""
+        return (self._run.series[name].current or None) if name else None

@@ -1,0 +1,54 @@
+"""What a job's own learning-rate schedule is doing at each evaluation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from esmon.judge.curves import logged_by, since
+from esmon.series import Flags, Floats, Series
+
+SPENT = 0.25  # of the peak: below it, most of the decay has been
+ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class Schedule:
+    share: Floats  # of the highest rate so far; NaN where there is none
+    since_rise: Floats  # evaluations
+    has_more: Flags  # the rate is on the move, and much of its decay is still to come
+
+    def phrase(self, at: int) -> str:
+        if self.since_rise[at] == 0 and self.share[at] == 1:
+            return "lr is warming up"
+        return f"lr at {self.share[at]:.0%} of peak" + (", in cycles" if self.share[at] <= SPENT else "")
+
+
+def schedule_of(rate: Series, evaluations: Series, cuts: tuple[tuple[int, float], ...]) -> Schedule | None:
+    """None where the rate never moves: that may be a constant rate, or only the configured one."""
+    if not len(rate) or not len(evaluations):
+        return None
+    rates = rate.values[np.maximum(logged_by(rate, evaluations) - 1, 0)].astype(float)
+    _undo(cuts, rates, evaluations)
+    change = np.ones(len(rates))
+    change[1:] = rates[1:] / rates[:-1]
+    moved = np.abs(change - 1) > ROUNDING
+    if not moved.any():
+        return None
+    share = rates / np.fmax.accumulate(rates)
+    rose = moved & (change > 1)
+    is_moving = since(moved) < np.maximum(5, np.arange(1, len(rates) + 1) / 4)
+    # A rate that has come back from the end of one decay will do so again.
+    is_cyclic = np.logical_or.accumulate(rose & (share > SPENT) & np.logical_or.accumulate(share <= SPENT))
+    return Schedule(share, since(rose), is_moving & ((share > SPENT) | is_cyclic))
+
+
+def _undo(cuts: tuple[tuple[int, float], ...], rates: Floats, evaluations: Series) -> None:
+    """Take esmon's own cuts out. Each shows at the evaluation of its step or soon after, if at all."""
+    before = 1.0
+    for step, product in cuts:
+        factor, before = np.divide(product, before), product
+        first = max(1, int(evaluations.steps.searchsorted(step)))
+        for at in range(first, min(first + 3, len(rates))):
+            if rates[at] < rates[at - 1] * np.sqrt(factor):
+                rates[at:] /= factor
+                break

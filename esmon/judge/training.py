@@ -1,0 +1,102 @@
+"""Findings on the training loss."""
+
+from collections.abc import Iterator
+from statistics import fmean, median
+
+import numpy as np
+
+from esmon.judge.evidence import Evidence
+from esmon.judge.schedule import SPENT
+from esmon.judge.verdict import Finding
+from esmon.series import Series
+
+LEAST_POINTS, STRETCHES, MOST_POINTS = 10, 40, 20_000
+CLIMB, SWING, BARELY, LEVEL = 0.25, 0.1, 0.1, 0.01
+
+
+class Outline:
+    """The training loss as a few dozen means, and as the medians of their fifths."""
+
+    def __init__(self, loss: Series) -> None:
+        values = loss.values[:: 1 + len(loss) // MOST_POINTS]
+        size = max(1, len(values) // STRETCHES)
+        whole = values[len(values) % size :].reshape(-1, size)
+        self.loss = loss
+        self.means: list[float] = (np.add.reduce(whole, axis=1) / size).tolist()
+        count = len(self.means)
+        self.fifths = [median(self.means[i * count // 5 : (i + 1) * count // 5]) for i in range(5)]
+        # Relative changes say nothing of a loss that can be negative, as in adversarial training.
+        self.is_plain = bool(whole.min() >= 0) and 0 < fmean(self.means) < np.inf
+
+    def step(self, fifth: int) -> int:
+        return int(self.loss.steps[len(self.loss) * fifth // 5])
+
+    def swing(self) -> float:
+        """The usual change from one mean to the next, in the later half."""
+        later = self.means[len(self.means) // 2 :]
+        return median(abs(later[i] - later[i - 1]) for i in range(1, len(later)))
+
+
+def training(evidence: Evidence) -> Iterator[Finding]:
+    loss = evidence.training
+    if not loss or len(loss) < LEAST_POINTS or not (outline := Outline(loss)).is_plain:
+        return
+    if (
+        finding := _too_high(evidence, outline)
+        or _too_low(evidence, outline)
+        or _underfitting(evidence, outline)
+    ):
+        yield finding
+
+
+def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:
+    name, fifths, judged = outline.loss.name, outline.fifths, evidence.judged
+    lowest, last = min(fifths), fifths[-1]
+    if last < fifths[0] * (1 - BARELY) and last - lowest < CLIMB * max(lowest, fifths[0] - lowest):
+        return None
+    if judged and judged.smooth[-1] < judged.smooth[len(judged) // 2] - BARELY:
+        return None  # the model is getting better, so its task is getting harder
+    swing = outline.swing()
+    if last - lowest > max(CLIMB * lowest, 2 * swing):
+        what, step = f"climbed from {lowest:.4g} to {last:.4g}", outline.step(fifths.index(lowest))
+    elif swing > SWING * last and last > outline.means[0] / 2:
+        what, step = f"swings by {swing:.2g} about {last:.4g}, and does not fall", outline.step(0)
+    else:
+        return None
+    return Finding("lr_too_high", step, f"{name} {what}. Try a tenth of the learning rate.")
+
+
+def _too_low(evidence: Evidence, outline: Outline) -> Finding | None:
+    first, _, middle, fourth, last = outline.fifths
+    is_slight = 0 < first - last and outline.means[0] - last < BARELY * first
+    is_steady = first > middle > fourth > last and middle - last > (first - middle) / 2
+    if not (is_slight and is_steady and first - last > 4 * outline.swing()):
+        return None
+    if (rate := evidence.rate) and rate.values[-1] > rate.values[len(rate) * 3 // 4]:
+        return None  # still warming up
+    return Finding(
+        "lr_too_low",
+        int(outline.loss.steps[-1]),
+        f"{outline.loss.name} falls steadily, but only from {first:.4g} to {last:.4g} ({1 - last / first:.1%}). "
+        "Try ten times the learning rate.",
+    )
+
+
+def _underfitting(evidence: Evidence, outline: Outline) -> Finding | None:
+    loss, (*_, fourth, last), start = evidence.loss, outline.fifths, outline.means[0]
+    if not (evidence.declared.ended and loss and len(loss) >= LEAST_POINTS):
+        return None
+    # A loss that has lost nine tenths of its size has fitted well enough, and one that lost nothing has not learnt.
+    if not (abs(fourth - last) < LEVEL * last and BARELY * start < last < (1 - BARELY) * start):
+        return None
+    smooth, held_out = loss.smooth, float(loss.values[-1])
+    is_level = abs(smooth[len(loss) * 7 // 10] - smooth[-1]) < 2 * LEVEL > smooth[-1] - smooth.min()
+    is_annealed = evidence.schedule and evidence.schedule.share[-1] <= SPENT
+    if not (is_level and held_out < last * (1 + CLIMB)) or is_annealed:
+        return None
+    return Finding(
+        "underfitting",
+        outline.step(3),
+        f"{outline.loss.name} has levelled off at {last:.4g} and {loss.name} at {held_out:.4g}, and never turned "
+        "upward. More time will not help; try a larger model, or less regularisation.",
+    )
