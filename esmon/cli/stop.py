@@ -1,8 +1,10 @@
 import time
 
 from esmon.cli.options import Flag, Paths
-from esmon.control.mailbox import Mailbox, Stage
+from esmon.control.mailbox import STOP, Mailbox
 from esmon.report.text import printable
+
+_LOOK_SECONDS = 0.1
 
 
 def stop(
@@ -21,9 +23,9 @@ def stop(
     runs
         Each run's folder, or its log file where runs share a folder.
     wait
-        Wait for the jobs' receipts. The exit status is 1 if one does not come.
+        Wait for the jobs' receipts. The exit status is 1 unless each has stopped or finished.
     timeout
-        Seconds to wait.
+        Seconds to wait for a job that is alive.
     cancel
         Take a request back.
     reason
@@ -34,24 +36,29 @@ def stop(
     mailboxes = [requests.mailbox_of(run) for run in runs]
     for mailbox in mailboxes:
         _say(mailbox, requests.cancel(mailbox) if cancel else requests.ask(mailbox, reason))
-    if cancel or not wait:
-        return 0
-    deadline = time.monotonic() + timeout
-    return max([_wait(mailbox, deadline) for mailbox in mailboxes])
+    return 0 if cancel or not wait else _wait(mailboxes, timeout)
 
 
-def _wait(mailbox: Mailbox, deadline: float) -> int:
-    while not (mail := mailbox.read()).receipt:
-        if time.monotonic() > deadline:
-            _say(mailbox, "seen, but no receipt yet" if mail.stage is Stage.SEEN else "nobody listening")
-            return 1
-        time.sleep(0.1)
-    step = mail.receipt.restored_step
-    _say(
-        mailbox, f"{mail.receipt.state}; " + ("nothing restored" if step is None else f"restored step {step}")
-    )
-    return 0
+def _wait(mailboxes: list[Mailbox], timeout: float) -> int:
+    from esmon.monitor.answers import Awaited
+
+    began, status = time.monotonic(), 0
+    awaited = {mailbox: Awaited(mailbox, began) for mailbox in mailboxes}
+    said = set()
+    while awaited:
+        now = time.monotonic()
+        for mailbox, job in list(awaited.items()):
+            answer = job.look(now, is_last=now - began >= timeout)
+            if answer and (mailbox, answer) not in said:
+                said.add((mailbox, answer))
+                _say(mailbox, answer.phrase)
+            if answer and answer.status is not None:
+                status = max(status, answer.status)
+                del awaited[mailbox]
+        time.sleep(_LOOK_SECONDS if awaited else 0)
+    return status
 
 
 def _say(mailbox: Mailbox, news: str) -> None:
-    print(printable(f"{mailbox.stop_path.parent}: {news}"), flush=True)
+    run = str(mailbox.stop_path).removesuffix(STOP)[:-1] or "."
+    print(printable(f"{run}: {news}"), flush=True)

@@ -1,15 +1,55 @@
 import math
 import signal
 import sys
-import time
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter
 
 from esmon.cli.options import NO_OPTIONS, Flag, Paths, RuleOptions
 from esmon.errors import EsmonError
-from esmon.report.text import printable
 
 if TYPE_CHECKING:
+    from esmon.monitor.hooks import Hooks
     from esmon.monitor.live import Monitor
+
+
+@Parameter(name="*", group=Group("Hooks"))
+@dataclass(frozen=True)
+class HookOptions:
+    """
+    Parameters
+    ----------
+    on_stop
+        A shell command to run once when a stop is requested. The facts are in ESMON_* variables.
+    on_finding
+        A shell command to run once for each finding in a live run.
+    hook_timeout
+        Seconds after which such a command is ended.
+    """
+
+    on_stop: Annotated[str | None, Parameter(metavar="CMD")] = None
+    on_finding: Annotated[str | None, Parameter(metavar="CMD")] = None
+    hook_timeout: float = 60
+
+    @contextmanager
+    def opened(self) -> "Iterator[Hooks | None]":
+        check_seconds("hook-timeout", self.hook_timeout)
+        if not self.on_stop and not self.on_finding:
+            yield None
+            return
+        from esmon.monitor.hooks import Hooks
+
+        hooks = Hooks(self.on_stop, self.on_finding, self.hook_timeout)
+        try:
+            yield hooks
+        finally:
+            hooks.close()
+
+
+NO_HOOKS = HookOptions()
 
 
 def watch(
@@ -18,7 +58,9 @@ def watch(
     *,
     auto_stop: Flag = False,
     plain: Flag = False,
+    ascii: Flag = False,
     poll: float | None = None,
+    hooks: HookOptions = NO_HOOKS,
     rule: RuleOptions = NO_OPTIONS,
 ) -> int | None:
     """Watch running jobs. This is what `esmon PATH...` does.
@@ -31,48 +73,72 @@ def watch(
         Ask a job to stop when the rule fires. Without it, nothing is written.
     plain
         Print one line an event, in place of the dashboard.
+    ascii
+        Draw the dashboard with ASCII characters only.
     poll
         Look every so many seconds, and do without file notifications.
     """
     from esmon.monitor.live import Monitor
 
-    if poll is not None and not 0 < poll < math.inf:
-        raise EsmonError(f"poll must be a number of seconds above 0, not {poll:g}")
+    check_seconds("poll", poll)
     base, overrides = rule.with_settings(paths)
-    return show(Monitor(paths, base, auto_stop, poll, overrides), " ".join(map(str, paths)), plain)
+    with hooks.opened() as opened:
+        monitor = Monitor(paths, base, auto_stop, poll, overrides, opened)
+        return show(monitor, " ".join(map(str, paths)), plain, ascii, has_hooks=bool(opened))
+
+
+def check_seconds(name: str, seconds: float | None, zero: bool = False) -> None:
+    if seconds is not None and not (0 < seconds < math.inf or (zero and seconds == 0)):
+        raise EsmonError(
+            f"{name} must be a number of seconds {'from' if zero else 'above'} 0, not {seconds:g}"
+        )
 
 
 def is_plain(asked: bool) -> bool:
-    return asked or not sys.stdout.isatty()
+    return asked or not sys.stdout or not sys.stdout.isatty()
 
 
-def show(monitor: "Monitor", title: str, plain: bool) -> int | None:
+def show(
+    monitor: "Monitor", title: str, plain: bool, ascii: bool = False, has_hooks: bool = False
+) -> int | None:
     if is_plain(plain):
-        print_events(monitor, title)
+        _print_events(monitor, title, only_prints=not monitor.armed and not has_hooks)
         return 0
     from esmon.cli.dashboard import open_dashboard
 
     return open_dashboard(monitor, title)
 
 
-def print_events(monitor: "Monitor", title: str) -> None:
+@contextmanager
+def unwinding_on(*numbers: signal.Signals) -> Iterator[None]:
+    """End as by Ctrl-C, with every clean-up run, but with status 0. A signal that nohup ignores stays so."""
+    taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _print_events(monitor: "Monitor", title: str, only_prints: bool) -> None:
     from esmon.monitor.snapshot import Snapshot
+    from esmon.report.outlet import Outlet
     from esmon.report.plain import changes
 
     shown = Snapshot()
-
-    def say(line: str) -> None:
-        print(time.strftime("%F %T"), printable(line), flush=True)
+    outlet = Outlet(sys.stdout, "%F %T ", on_closed=monitor.close if only_prints else None)
 
     def publish(snapshot: Snapshot) -> None:
         nonlocal shown
         for line in changes(shown, snapshot):
-            say(line)
+            outlet.say(line)
         shown = snapshot
 
-    say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")
-    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        monitor.run(publish)
+        with unwinding_on(signal.SIGTERM):
+            outlet.say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")
+            monitor.run(publish)
     finally:
-        signal.signal(signal.SIGTERM, handler)
+        outlet.close()

@@ -1,28 +1,28 @@
 """The loop that follows logs, judges them and, when armed, stops jobs."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
+from esmon.control.messages import Cut
 from esmon.errors import EsmonError
-from esmon.logs.library import Library
 from esmon.monitor import requests
 from esmon.monitor.audit import check_metric
+from esmon.monitor.roster import Roster
+from esmon.monitor.schedule import Schedule, Scope
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.monitor.watched import Watched
-from esmon.series import Problem, Run
+from esmon.series import Problem
 from esmon.settings import Override, Rule, rule_for
 from esmon.vocabulary import role_of
 
-POLL_SECONDS = 1.0
-_POLL_SHARE = 0.01  # of one core, at most, for looking at files that have not changed
-_WORK_SHARE, _LONGEST_REST = 0.25, 0.2  # jobs that log without pause must not keep a core busy
-_LOAD_SECONDS = 0.3  # between snapshots while there is much to read
+if TYPE_CHECKING:
+    from esmon.monitor.hooks import Hooks
+
 _T = TypeVar("_T")
 
 
@@ -34,47 +34,46 @@ class Monitor:
         armed: bool = False,
         poll: float | None = None,
         overrides: tuple[Override, ...] = (),
+        hooks: "Hooks | None" = None,
+        only_for: Callable[[RunSnapshot], bool] | None = None,
     ) -> None:
-        """`poll`: look every so many seconds, and do without file notifications."""
+        """`poll`: look every so many seconds, and do without file notifications.
+
+        `only_for` picks the runs to act on and to run hooks for. It is asked on the monitor's thread.
+        """
         self.rule, self.armed = rule, armed
         self.paths, self.poll, self._overrides = paths, poll, overrides
+        self._hooks, self._only_for = hooks, only_for
         self._orders: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._library = Library(paths)
-        self._watched: dict[str, Watched] = {}
-        self._gone: dict[Path, Watched] = {}
-        self._by_control_file: dict[str, Watched] = {}
-        self._failures: dict[Path, Problem] = {}
+        self._roster = Roster(paths)
+        self._live: set[Watched] = set()  # the runs that are not at rest
+        self._failures: dict[Watched, Problem] = {}
         self._snapshot: Snapshot | None = None
-        self._loaded = False
+        self._terms: object = None
+        self._has_news = True
         self._wake, self._closed = threading.Event(), threading.Event()
 
     def run(self, publish: Callable[[Snapshot], None]) -> None:
         """Watch until `close`. `publish` gets each new snapshot on this thread, and must not block."""
-        hints = None
+        hints, schedule, published = None, Schedule(self.poll), None
         if self.poll is None:
             from esmon.monitor.hints import Hints
 
             hints = Hints(self.paths, self._wake)
-        next_poll, poll_cost = 0.0, 0.0
         try:
             while not self._closed.is_set():
                 self._wake.clear()
-                began, before = time.monotonic(), self._snapshot
-                hinted = hints.take() if hints else set()
-                is_poll = began >= next_poll or not self._orders.empty()
-                cpu = time.thread_time()
-                snapshot = self.step(None if is_poll else hinted)
-                if snapshot is not before:
-                    publish(snapshot)
-                elif is_poll:
-                    poll_cost = time.thread_time() - cpu
-                now = time.monotonic()
-                if is_poll:
-                    next_poll = now + (self.poll or max(POLL_SECONDS, poll_cost / _POLL_SHARE))
-                if not self._library.loading:
-                    if not is_poll:
-                        self._closed.wait(min(_LONGEST_REST, (now - began) * (1 / _WORK_SHARE - 1)))
-                    self._wake.wait(max(0, next_poll - time.monotonic()))
+                paths = hints.take() if hints else set()
+                scope = schedule.begin(not self._orders.empty())
+                if scope is Scope.LIVE:
+                    paths |= self._roster.files_of(self._live)
+                snapshot = self.step(None if scope is Scope.ALL else paths, scope is not Scope.HINTED)
+                if snapshot is not published:
+                    publish(published := snapshot)
+                if not snapshot.loading:
+                    self._closed.wait(schedule.end(scope))
+                    if not self._closed.is_set():
+                        self._wake.wait(schedule.seconds_left)
         finally:
             if hints:
                 hints.close()
@@ -95,7 +94,8 @@ class Monitor:
         """Every run as it would stand under `rule`. Nothing changes."""
 
         def judged() -> tuple[RunSnapshot, ...]:
-            return tuple(w.preview(self._rule_of(w, rule), time.monotonic()) for w in self._watched.values())
+            runs = self._roster.watched.values()
+            return tuple(w.preview(self._rule_of(w, rule), time.monotonic()) for w in runs)
 
         return self._order(judged)
 
@@ -104,10 +104,16 @@ class Monitor:
 
     def stop(self, name: str, reason: str = "asked from the dashboard") -> Future[str]:
         """A person's stop. The result is a phrase that says what came of it."""
-        return self._order(lambda: requests.ask(self._named(name).mailbox, reason))
+
+        def ask() -> str:
+            job = self._named(name).job
+            job.check_mail(time.monotonic())
+            return requests.ask(job.mailbox, reason, job.mail)
+
+        return self._order(ask)
 
     def cancel(self, name: str) -> Future[str]:
-        return self._order(lambda: requests.cancel(self._named(name).mailbox))
+        return self._order(lambda: requests.cancel(self._named(name).job.mailbox))
 
     def _order(self, work: Callable[[], _T]) -> Future[_T]:
         """The future holds an EsmonError if the order could not be carried out."""
@@ -125,93 +131,95 @@ class Monitor:
         return outcome
 
     def _named(self, name: str) -> Watched:
-        if name not in self._watched:
+        if name not in self._roster.watched:
             raise EsmonError(f"{name}: the run is gone")
-        return self._watched[name]
+        self._live.add(watched := self._roster.watched[name])
+        return watched
 
     def _rule_of(self, watched: Watched, rule: Rule | None = None) -> Rule:
-        return rule_for(watched.run.name, rule or self.rule, self._overrides)
+        return rule_for(watched.job.run.name, rule or self.rule, self._overrides)
 
-    def step(self, only: Collection[str] | None = None) -> Snapshot:
-        """Look once, at everything or `only` at some paths, and act. With no change, the same snapshot."""
+    def step(self, only: Collection[str] | None = None, with_live: bool = True) -> Snapshot:
+        """Look once, at everything or `only` at some paths, and act. With no change, the same snapshot.
+
+        `with_live`: also at the runs whose state the mere passing of time can change.
+        """
         while not self._orders.empty():
             self._orders.get()()
-        # Mail first: a job's card appears before its log grows, and its receipt after.
-        mailed = self._watched.values() if only is None else {self._by_control_file.get(p) for p in only}
-        touched = {watched for watched in mailed if watched}
-        for watched in touched:
-            watched.check_mail(time.monotonic())
-        touched |= self._read_logs(only)
-
-        now = time.monotonic()
-        for watched in touched.intersection(self._watched.values()):
-            watched.look(self._rule_of(watched), self.armed, now)
-            if self.armed and self._loaded and self._orders.empty() and watched.request_due():
-                self._stop(watched)
-            else:
-                self._failures.pop(watched.run.path, None)
+        roster = self._roster
+        was_loaded, enrolled = roster.loaded, roster.watched
+        touched = roster.refresh(only)
+        if roster.loaded and not was_loaded and not self._only_for:
+            self._check_metric()
+        if self._terms != (terms := (self.rule, self.armed)):
+            self._terms, touched = terms, set(roster.watched.values())
+        if roster.watched is not enrolled:
+            self._live = set(filter(roster.has, self._live))
+            self._failures = {w: problem for w, problem in self._failures.items() if roster.has(w)}
+        self._has_news |= with_live or roster.watched is not enrolled
+        for watched in touched | self._live if with_live else touched:
+            run = self._look(watched)
+            if self.armed and roster.loaded and watched.due() and self._may_act_on(run):
+                self._act(watched)
+            elif self._failures.pop(watched, None):
+                self._has_news = True
         return self._published()
 
-    def _read_logs(self, only: Collection[str] | None) -> set[Watched]:
-        library = self._library
-        changed = library.refresh(only, _LOAD_SECONDS if not self._loaded else None)
-        now = time.monotonic()
-        if self._watched.keys() != library.runs.keys() or any(
-            self._watched[name].run.path != library.runs[name].path for name in changed
-        ):
-            self._enrol(now)
-        for name in changed:
-            self._watched[name].see_log(library.runs[name], now, is_news=self._loaded)
-        if not self._loaded and not library.loading:
-            self._loaded = True
-            # Before a first evaluation, a metric that is missing may be yet to come.
-            if any(role_of(name).split == "val" for run in library.runs.values() for name in run.series):
-                check_metric(self.rule, library.runs.values())
-        return {self._watched[name] for name in changed}
+    def _check_metric(self) -> None:
+        runs = self._roster.library.runs.values()
+        # Before a first evaluation, a metric that is missing may be yet to come.
+        if self.rule.metric and any(role_of(name).split == "val" for run in runs for name in run.series):
+            check_metric(self.rule, runs)
 
-    def _enrol(self, now: float) -> None:
-        """A run that is gone for a moment, as its log is rewritten, keeps what is known of it."""
-        runs = self._library.runs
-        kept = {
-            name: w for name, w in self._watched.items() if name in runs and runs[name].path == w.run.path
-        }
-        for name, watched in self._watched.items():
-            if name not in kept:
-                watched.see_log(Run(name, watched.run.path, {}, 0), now)
-                self._gone[watched.run.path] = watched
-        self._gone = {path: watched for path, watched in self._gone.items() if path.exists()}
-        self._watched = {
-            name: kept.get(name) or self._gone.pop(run.path, None) or Watched(run, now)
-            for name, run in runs.items()
-        }
-        self._by_control_file = {
-            os.fspath(path): w for w in self._watched.values() for path in w.mailbox.paths
-        }
+    def _may_act_on(self, run: RunSnapshot) -> bool:
+        return not self._only_for or self._only_for(run)
 
-    def _stop(self, watched: Watched) -> None:
+    def _look(self, watched: Watched, exact: bool = False) -> RunSnapshot:
+        before = watched.snapshot
+        run = watched.look(self._rule_of(watched), self.armed, time.monotonic(), exact)
+        (self._live.discard if watched.is_at_rest else self._live.add)(watched)
+        if run is not before:
+            self._has_news = True
+            if self._hooks and self._may_act_on(run):
+                self._hooks.notice(run, self.armed, self._report_news)
+        return run
+
+    def _report_news(self) -> None:
+        self._has_news = True
+        self._wake.set()
+
+    def _act(self, watched: Watched) -> None:
         # Judging took time, and a stop cannot be taken back: look at this run's files once more.
-        watched.check_mail(time.monotonic())
-        for other in self._read_logs(self._library.files_of(watched.run.name)) | {watched}:
-            other.look(self._rule_of(other), self.armed, time.monotonic())
-        if not (request := watched.request_due()):
+        for other in self._roster.refresh(self._roster.files_of([watched])) - {watched}:
+            self._look(other)
+        run = self._look(watched, exact=True)
+        # An order that is waiting may be to disarm.
+        if not self._roster.has(watched) or not self._orders.empty() or not (due := watched.due()):
             return
-        mailbox = watched.mailbox
+        self._failures.pop(watched, None)
         try:
-            posted = mailbox.post(request, rule=str(self.rule))
-            watched.check_mail(time.monotonic())
-            if posted and watched.mail.receipt:  # it ended by itself in the same instant
-                mailbox.remove_request()
-            self._failures.pop(watched.run.path, None)
+            requests.make(watched.job.mailbox, due, run, watched.job.written.request)
         except OSError as error:
-            message = f"the stop could not be requested, and will be tried again: {error.strerror}"
-            self._failures[watched.run.path] = Problem(mailbox.stop_path, message)
-        watched.look(self._rule_of(watched), self.armed, time.monotonic())
+            what = "rate cut" if isinstance(due, Cut) else "stop"
+            message = f"the {what} could not be requested, and will be tried again: {error.strerror}"
+            self._failures[watched] = Problem(watched.job.mailbox.stop_path, message)
+        self._has_news = True
+        watched.job.check_mail(time.monotonic())
+        self._look(watched)
 
     def _published(self) -> Snapshot:
-        runs = tuple(watched.snapshot for watched in self._watched.values() if watched.snapshot)
-        mail_problems = (Problem(*problem) for run in runs for problem in run.mail.problems)
-        problems = (*self._failures.values(), *self._library.problems, *mail_problems)
-        new = Snapshot(runs, problems, self.armed, self._library.loading)
+        if self._snapshot and not self._has_news:
+            return self._snapshot
+        self._has_news = False
+        library = self._roster.library
+        runs = tuple(watched.snapshot for watched in self._roster.watched.values() if watched.snapshot)
+        problems = (
+            *self._failures.values(),
+            *(self._hooks.problems if self._hooks else ()),
+            *library.problems,
+            *(Problem(*problem) for run in runs for problem in run.mail.problems),
+        )
+        new = Snapshot(runs, problems, self.armed, library.loading)
         if not self._snapshot or vars(new) != vars(self._snapshot):
             self._snapshot = new
         return self._snapshot

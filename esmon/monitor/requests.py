@@ -1,11 +1,13 @@
-"""Stops that a person asks for, or takes back."""
+"""Making requests of a job, and taking them back."""
 
 from pathlib import Path
 
-from esmon.control.mailbox import Mailbox, Stage
-from esmon.control.messages import Entry, Request
+from esmon.control.mailbox import Mail, Mailbox
+from esmon.control.messages import Cut, Entry, Request
 from esmon.errors import EsmonError
 from esmon.logs.library import Library
+from esmon.monitor.history import is_seen
+from esmon.monitor.snapshot import RunSnapshot
 
 
 def mailbox_of(path: Path) -> Mailbox:
@@ -24,24 +26,34 @@ def mailbox_of(path: Path) -> Mailbox:
     return Mailbox(paths[0])
 
 
-def ask(mailbox: Mailbox, reason: str) -> str:
-    """Request a stop, and say in a phrase what came of it."""
-    mail = mailbox.read()
+def make(mailbox: Mailbox, due: Request | Cut, run: RunSnapshot, stale: Request | None) -> None:
+    """The rule's request, in place of `stale`, which was for an earlier job. Raises OSError."""
+    if isinstance(due, Cut):
+        reason = run.verdict.due.reason if run.verdict.due else None
+        mailbox.post_cut(due.attempt, due.scale, due.step, str(run.rule), reason)
+        return
+    if stale:
+        mailbox.withdraw(stale)
+    ending = mailbox.read().receipt if run.mail.card is None else None  # an earlier job's
+    if mailbox.post(due, str(run.rule)) and mailbox.read().receipt not in (None, ending):
+        mailbox.withdraw(due)  # it ended by itself in the same instant
+
+
+def ask(mailbox: Mailbox, reason: str, mail: Mail | None = None) -> str:
+    """Request a person's stop, and say in a phrase what came of it."""
+    mail = mail or mailbox.read()
     if mail.receipt:
-        return f"already {mail.receipt.state}"
+        return f"already {mail.receipt.state or 'finished'}"
     try:
-        return (
-            "stop requested"
-            if mailbox.post(Request(mail.attempt, reason=reason))
-            else "stop already requested"
-        )
+        is_new = mailbox.post(Request(mail.attempt, reason=reason))
     except OSError as error:
         raise EsmonError(f"{mailbox.stop_path} could not be written: {error.strerror}") from None
+    return "stop requested" if is_new else "stop already requested"
 
 
 def cancel(mailbox: Mailbox) -> str:
     mail = mailbox.read()
-    if mail.stage is Stage.SEEN:
+    if mail.card and is_seen(mail):
         return "too late: the job has seen the request"
     try:
         if not mailbox.remove_request():

@@ -2,7 +2,8 @@
 
 from esmon.control.mailbox import Mail, Stage
 from esmon.control.messages import Receipt
-from esmon.judge.verdict import Declared, Verdict
+from esmon.judge.verdict import Declared, Finding, Standing, Verdict
+from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
 
 _ENDINGS = {
@@ -14,31 +15,58 @@ _ENDINGS = {
 
 
 def declared_by(mail: Mail) -> Declared:
-    card = mail.card
-    return Declared(card.metric, card.mode, card.planned_steps, card.patience_from) if card else Declared()
+    if not (card := mail.card):
+        return Declared()
+    return Declared(card.metric, card.mode, card.planned_steps, card.patience_from, card.cuts)
 
 
-def describe(verdict: Verdict, mail: Mail, alive: bool, doubt: str | None = None) -> tuple[State, str]:
+def finding_of(verdict: Verdict, code: str) -> Finding | None:
+    return next((finding for finding in verdict.findings if finding.code == code), None)
+
+
+def describe(
+    verdict: Verdict, mail: Mail, alive: bool, doubt: str | None = None, dead: bool = False
+) -> tuple[State, str]:
     if mail.receipt:
         state = State.RESTORED if mail.stage is Stage.RESTORED else _ENDINGS[mail.receipt.state or "finished"]
         return state, _ending(mail.receipt)
-    if mail.stage is Stage.SEEN:
+    if dead:
+        if mail.stage is Stage.SEEN:
+            return State.DEAD, "died while winding up; no receipt"
+        return State.DEAD, "no heartbeat; nobody listening" if mail.stage else "no heartbeat, and no receipt"
+    if is_seen(mail):
         return State.SEEN, "the job is winding up"
     if mail.stage is Stage.REQUESTED:
         return State.REQUESTED, "waiting for the job" if mail.card and alive else "nobody listening so far"
 
-    standing = verdict.standing
-    finding = verdict.findings[-1].code if verdict.findings else ""
+    finding = verdict.findings[0].code.replace("_", " ") if verdict.findings else ""
+    if alive and verdict.due and not doubt:
+        return State.STOP_NOW, finding or verdict.due.reason
+    if diverged := finding_of(verdict, "diverged"):
+        return State.DIVERGED, "diverged" if diverged.step is None else f"since step {diverged.step}"
     if not alive:
         stop = verdict.stop and f"the rule fires at step {verdict.stop.step}"
-        return State.QUIET, verdict.refusal or stop or finding
-    if verdict.due:
-        return (State.HELD, doubt) if doubt else (State.STOP_NOW, finding or verdict.due.reason)
-    if not standing:
+        return State.QUIET, verdict.refusal or stop or finding or "no sign of life"
+    if stalled := finding_of(verdict, "stalled"):
+        return State.STALLED, "alive, but silent" + (
+            "" if stalled.step is None else f" since step {stalled.step}"
+        )
+    if doubt:
+        return State.HELD, doubt
+    if not (standing := verdict.standing):
         return State.UNJUDGED, verdict.refusal or "no evaluation yet"
     if standing.holds:
         return State.HELD, standing.holds[0].phrase
-    return (State.WAITING if standing.waited else State.IMPROVING), finding
+    return (State.WAITING if standing.waited else State.IMPROVING), finding or _progress(standing, mail)
+
+
+def _progress(standing: Standing, mail: Mail) -> str:
+    if standing.waited:
+        left = max(1, standing.patience - standing.waited)
+        return f"{left} evaluation{'s' if left > 1 else ''} left to improve"
+    if standing.best == standing.latest:
+        return "new best" + (f", at rate ×{mail.applied_scale:g}" if mail.cuts else "")
+    return f"rate cut to ×{mail.applied_scale:g}" if mail.cuts else "patience not counting yet"
 
 
 def _ending(receipt: Receipt) -> str:

@@ -1,111 +1,192 @@
-"""One run under watch: whether it is alive, and whether it may be stopped now."""
+"""One run under watch: its verdict, and what may be asked of its job now."""
 
+import time
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from esmon.control.mailbox import Mail, Mailbox
-from esmon.control.messages import Request
+from esmon.control.cuts import next_scale
+from esmon.control.mailbox import Mail
+from esmon.control.messages import Cut, Request
 from esmon.judge import judge
-from esmon.judge.verdict import Declared, Metric, Verdict
-from esmon.logs.follow import signature
+from esmon.judge.roles import find_series
+from esmon.judge.verdict import Declared, Finding, Metric, Verdict
+from esmon.monitor.history import forgiven_step
+from esmon.monitor.occupant import Occupant, pulseless
 from esmon.monitor.snapshot import RunSnapshot, State
-from esmon.monitor.state import declared_by, describe
+from esmon.monitor.state import declared_by, describe, finding_of
 from esmon.series import Run, Series
 from esmon.settings import Rule
 
-QUIET_SECONDS = 90  # NFS may hide a write for a minute
-QUIET_PACES = 5
-# A log that has shrunk may be half-way through a rewrite, at a point from which the run has since recovered.
-SETTLE_SECONDS = 2
+LONG_RUN = 100_000  # points
+_JUDGING_SHARE = 0.02  # of the time, at most, for judging a long run again between two evaluations
+_OF_ENDED_RUNS = ("still_improving", "not_restored")
 
 
 class Watched:
-    """Times are the monitor's own monotonic seconds: no other host's clock is ever compared with them."""
-
     def __init__(self, run: Run, now: float) -> None:
-        self.run = run
-        self.mailbox = Mailbox(run.path)
-        self.mail = Mail()
+        self.job = Occupant(run, now)
         self.exempt = False
         self.snapshot: RunSnapshot | None = None
-        self._mail_seen: object = None
-        self._advanced: float | None = None
-        self._last_look, self._longest_gap = now, 0.0
-        self._most_progress = run.progress
-        self._shrunk: float | None = None
         self._pinned: Metric | None = None
-        self._judged: tuple[object, ...] = ()
-        self._shown: tuple[object, ...] = ()
+        self._pinned_under: object = None
         self._verdict = Verdict()
-        self._before_start: Run = run  # the log as it stood when the job's present start was first seen
-        self.check_mail(now)
+        self._judged_run: Run | None = None
+        self._judged_under: object = None
+        self._next_judging = 0.0
+        self._stalled: Finding | None = None
+        self._shown: tuple[object, ...] = ()
 
-    def see_log(self, run: Run, now: float, is_news: bool = True) -> None:
-        """`is_news` is false while files that were there all along are still being read."""
-        if not is_news:
-            self._before_start = run
-        elif run.progress > self.run.progress:
-            self._advance(now)
-        if run.progress >= self._most_progress:
-            self._most_progress, self._shrunk = run.progress, None
-        elif run.progress < self.run.progress:
-            self._shrunk = now
-        self.run = run
-
-    def check_mail(self, now: float) -> None:
-        seen = [signature(path) for path in self.mailbox.paths]
-        if seen == self._mail_seen:
-            return
-        is_first_look, self._mail_seen = self._mail_seen is None, seen
-        old, mail = self.mail.card, self.mailbox.read() if any(seen) else Mail()
-        if not is_first_look and (card := mail.card):
-            if not old or (card.attempt, card.started) != (old.attempt, old.started):
-                self._before_start, self._pinned = self.run, None
-            if old and card.heartbeat != old.heartbeat:
-                self._advance(now)
-        self.mail = mail
-
-    def is_alive(self, now: float) -> bool:
-        if self._advanced is None or self.mail.receipt:
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether only a change to its files could change its snapshot."""
+        shown = self.snapshot
+        if not shown or shown.alive or self._judged_run is not self.job.run:
             return False
-        return now - self._advanced < max(QUIET_SECONDS, QUIET_PACES * max(self._longest_gap, self._pace()))
+        return not self.job.pulse.is_awaited
 
-    def look(self, rule: Rule, armed: bool, now: float) -> RunSnapshot:
-        """The run's snapshot: the same object as last time if nothing has changed but the heartbeat."""
-        declared = self._declared()
-        if self._judged != (self.run, rule, declared):
-            self._judged, self._verdict = (self.run, rule, declared), self._judge(rule, declared)
-        verdict, alive = self._verdict, self.is_alive(now)
-        if (
-            armed
-            and not self._pinned
-            and (series := self._evaluations())
-            and len(np.unique(series.values)) > 1
-        ):
-            self._pinned = verdict.metric
-        state, why = describe(verdict, self.mail, alive, self._doubt(now))
-        shown = (self._judged, self.exempt, alive, state, why, _pulseless(self.mail))
+    def look(self, rule: Rule, armed: bool, now: float, exact: bool = False) -> RunSnapshot:
+        """The run's snapshot: the same object as last time if nothing has changed but the heartbeat.
+
+        Unless `exact`, a long run's findings may lag its training series a little.
+        """
+        job = self.job
+        mail = self._mail()
+        self._judge(rule, self._declared(mail), now, exact)
+        if armed and not self._pinned and (series := self._evaluations()):
+            self._pinned = self._verdict.metric if np.any(series.values != series.values[0]) else None
+        pace = self._pace()
+        alive = not mail.receipt and job.pulse.is_alive(pace, now)
+        stall = job.pulse.stall(pace, now) if alive else None
+        self._stalled = (
+            (self._stalled or Finding("stalled", self._last_step(), f"silent for {stall[0]:.0f} s"))
+            if stall
+            else None
+        )
+        doubt = self._doubt(rule, mail, now) if alive and self._verdict.due else None
+        dead = job.pulse.is_dead
+        judged = (self._judged_run, self._judged_under, self._stalled)
+        shown = (job.run, judged, pulseless(mail), self.exempt, alive, dead, doubt)
         if not self.snapshot or shown != self._shown:
+            verdict = self._while_alive() if alive else self._verdict
+            state, why = describe(verdict, mail, alive, doubt, dead)
             self._shown = shown
-            self.snapshot = RunSnapshot(self.run, rule, verdict, self.mail, alive, state, why, self.exempt)
+            self.snapshot = RunSnapshot(job.run, rule, verdict, mail, alive, state, why, self.exempt)
         return self.snapshot
 
     def preview(self, rule: Rule, now: float) -> RunSnapshot:
         """What `look` would give under another rule."""
         return copy(self).look(rule, False, now)
 
-    def request_due(self) -> Request | None:
-        """The automatic request to make, as of the last `look`."""
-        due = self._verdict.due
-        if self.exempt or not due or not self.snapshot or self.snapshot.state is not State.STOP_NOW:
+    def due(self) -> Request | Cut | None:
+        """What the rule asks of the job, as of the last `look`."""
+        shown = self.snapshot
+        if self.exempt or not shown or shown.state is not State.STOP_NOW or not (due := shown.verdict.due):
             return None
-        return request_for(self._verdict, self.mail, due.reason, automatic=True)
+        verdict, attempt = shown.verdict, shown.mail.attempt
+        if (scale := self._next_scale(shown.rule, shown.mail)) is not None:
+            return Cut(attempt, scale, due.step)
+        standing = verdict.standing
+        best = standing.best if standing else None
+        return Request(
+            attempt=attempt,
+            automatic=True,
+            reason=due.reason,
+            metric=verdict.metric.name if verdict.metric else None,
+            best_step=best.step if best else None,
+            best_value=best.value if best else None,
+            stop_step=due.step,
+            target=standing.target if standing else None,
+        )
 
-    def _advance(self, now: float) -> None:
-        self._longest_gap = max(self._longest_gap, now - self._last_look)
-        self._advanced = self._last_look = now
+    def _mail(self) -> Mail:
+        """With no card, only the log can tell that a request was the rule's verdict on an earlier run."""
+        mail = self.job.mail
+        if mail.card or not (request := mail.request) or not request.automatic or request.stop_step is None:
+            return mail
+        entries = (e for e in mail.journal if e.event == "requested" and e.step == request.stop_step)
+        noted = set(entries)
+        is_earlier = noted and noted.isdisjoint(self.job.own_journal)
+        return replace(mail, request=None) if is_earlier or self._is_before(request.stop_step) else mail
+
+    def _declared(self, mail: Mail) -> Declared:
+        """A request that was taken back, or honoured by a job with no card, buys full patience again."""
+        declared = declared_by(mail)
+        left = self.job.written.card
+        if left and not mail.card and left.metric and find_series(self.job.run, left.metric):
+            declared = Declared(left.metric, left.mode)  # its writer may only have lost the use of its card
+        step = forgiven_step(mail, self.job.own_journal) if mail.journal else None
+        if step is None or (not mail.card and self._is_before(step)):
+            return declared
+        return replace(declared, patience_from=max(step, declared.patience_from or step))
+
+    def _judge(self, rule: Rule, declared: Declared, now: float, exact: bool) -> None:
+        run, earlier = self.job.run, self._judged_run
+        if earlier and self._judged_under == (rule, declared):
+            may_wait = not exact and run.points > LONG_RUN and now < self._next_judging
+            if earlier is run or (may_wait and self._same_evaluations(earlier, run)):
+                return
+        began = time.thread_time()
+        choice = (rule.mode, rule.test_is_validation, declared.metric, declared.mode, self.job.starts)
+        if rule.metric or choice != self._pinned_under:
+            self._pinned, self._pinned_under = None, choice
+        self._verdict = self._by_pinned_metric(rule, declared) or judge(run, rule, declared)
+        self._judged_run, self._judged_under = run, (rule, declared)
+        self._next_judging = now + (time.thread_time() - began) / _JUDGING_SHARE
+
+    def _by_pinned_metric(self, rule: Rule, declared: Declared) -> Verdict | None:
+        if pinned := self._pinned:
+            verdict = judge(self.job.run, replace(rule, metric=pinned.name, mode=pinned.mode), declared)
+            if verdict.metric and verdict.evaluations:
+                return replace(verdict, metric=replace(verdict.metric, why=pinned.why))
+            if self.job.is_rewritten(time.monotonic()):
+                return verdict
+        self._pinned = None  # a new run has taken the folder
+        return None
+
+    def _same_evaluations(self, earlier: Run, run: Run) -> bool:
+        name = self._verdict.metric.name if self._verdict.metric else None
+        if name is None or name not in earlier.series or name not in run.series:
+            return name is None
+        return earlier.restarts == run.restarts and len(earlier.series[name]) == len(run.series[name])
+
+    def _while_alive(self) -> Verdict:
+        found = [finding for finding in self._verdict.findings if finding.code not in _OF_ENDED_RUNS]
+        return replace(self._verdict, findings=(self._stalled, *found) if self._stalled else tuple(found))
+
+    def _doubt(self, rule: Rule, mail: Mail, now: float) -> str | None:
+        """Why a rule that holds must not be acted on yet."""
+        verdict, run, series = self._verdict, self.job.run, self._evidence()
+        if self.job.is_rewritten(now):
+            return "the log is being rewritten"
+        if verdict.due and verdict.due.step == (declared_by(mail).planned_steps or run.planned_steps):
+            return "the job is ending anyway"
+        if series and series.doubt:
+            return series.doubt
+        if not series or not self.job.has_logged(series):
+            return "no evaluation since the job last started"
+        if finding_of(verdict, "diverged"):
+            return None
+        own = mail.card.metric if mail.card else None
+        if own and not rule.metric and verdict.metric and find_series(run, own) != verdict.metric.name:
+            return f"the job keeps its best by {own}; name --metric to stop it by another"
+        if rule.on_plateau == "cut-lr" and mail.lr_scale < mail.applied_scale:
+            return f"the job has not taken up the rate cut to ×{mail.lr_scale:g}"
+        return None
+
+    def _next_scale(self, rule: Rule, mail: Mail) -> float | None:
+        return None if finding_of(self._verdict, "diverged") else next_scale(rule, mail.applied_scale)
+
+    def _evidence(self) -> Series | None:
+        """The series on which the stop that is due rests."""
+        verdict, evaluations = self._verdict, self._evaluations()
+        if not verdict.due or not finding_of(verdict, "diverged"):
+            return evaluations
+        losses = map(self._current, (verdict.training_loss, verdict.validation_loss))
+        known = [series for series in (*losses, evaluations) if series]
+        at_step = [series for series in known if series.steps[-1] == verdict.due.step]
+        return next(iter(at_step or known), None)
 
     def _pace(self) -> float:
         """Seconds between the last evaluations, by the log's own clock."""
@@ -113,64 +194,17 @@ class Watched:
         gaps = np.diff(series.times[-6:]) if series else ()
         return float(np.nan_to_num(np.sort(gaps)[len(gaps) // 2])) if len(gaps) else 0.0
 
+    def _is_before(self, step: int) -> bool:
+        last = self._last_step()
+        return last is not None and last < step
+
+    def _last_step(self) -> int | None:
+        known = filter(None, (self._evaluations(), self._current(self._verdict.training_loss)))
+        return max((int(series.steps[-1]) for series in known), default=None)
+
     def _evaluations(self) -> Series | None:
-        metric = self._verdict.metric
-        return self.run.series[metric.name].current if metric and metric.name in self.run.series else None
+        return self._current(self._verdict.metric.name if self._verdict.metric else None)
 
-    def _declared(self) -> Declared:
-        """A request that was taken back, or honoured by a job with no card, buys full patience again."""
-        declared = declared_by(self.mail)
-        asked = [
-            e.step for e in self.mail.journal if e.event == "requested" and e.attempt == self.mail.attempt
-        ]
-        if self.mail.stage or self.mail.receipt or not asked or (step := asked[-1]) is None:
-            return declared
-        if not self.mail.card and any(restart <= step for restart in self.run.restarts):
-            return declared
-        return replace(declared, patience_from=max(step, declared.patience_from or step))
-
-    def _judge(self, rule: Rule, declared: Declared) -> Verdict:
-        if self._pinned and not rule.metric:
-            verdict = judge(
-                self.run, replace(rule, metric=self._pinned.name, mode=self._pinned.mode), declared
-            )
-            if verdict.metric and verdict.evaluations:
-                return replace(verdict, metric=replace(verdict.metric, why=self._pinned.why))
-        self._pinned = None  # a new run has taken the folder
-        return judge(self.run, rule, declared)
-
-    def _doubt(self, now: float) -> str | None:
-        """Why a rule that holds must not be acted on yet."""
-        series, card, due = self._evaluations(), self.mail.card, self._verdict.due
-        if not due:
-            return None
-        if self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS:
-            return "the log is being rewritten"
-        if due.step == (declared_by(self.mail).planned_steps or self.run.planned_steps):
-            return "the job is ending anyway"
-        if not series or series.doubt:
-            return series.doubt if series else None
-        if not card or (card.started is not None and series.times[-1] >= card.started):
-            return None
-        earlier = self._before_start.series
-        if series.name in earlier and len(earlier[series.name]) == len(self.run.series[series.name]):
-            return "no evaluation since the job last started"
-        return None
-
-
-def request_for(verdict: Verdict, mail: Mail, reason: str, automatic: bool) -> Request:
-    standing = verdict.standing
-    best = standing.best if standing else None
-    return Request(
-        attempt=mail.attempt,
-        automatic=automatic,
-        reason=reason,
-        metric=verdict.metric.name if verdict.metric else None,
-        best_step=best.step if best else None,
-        best_value=best.value if best else None,
-        stop_step=verdict.due.step if verdict.due else standing.latest.step if standing else None,
-    )
-
-
-def _pulseless(mail: Mail) -> Mail:
-    return replace(mail, card=replace(mail.card, heartbeat=0)) if mail.card else mail
+    def _current(self, name: str | None) -> Series | None:
+        series = self.job.run.series
+        return series[name].current if name and name in series else None

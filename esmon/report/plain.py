@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
+from esmon.control.messages import Entry
 from esmon.monitor.snapshot import RunSnapshot, Snapshot, State
 from esmon.report.text import number
 
-_ROUTINE = (State.IMPROVING, State.WAITING)
+_ROUTINE = (State.IMPROVING, State.WAITING, State.UNJUDGED)
 
 
-def changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
+def changes(old: Snapshot, new: Snapshot, evaluations: bool = True) -> Iterator[str]:
+    """Without `evaluations`, only what bears on stopping: the job prints its own progress."""
     known = {run.run.name: run for run in old.runs}
     for run in new.runs:
         before = known.pop(run.run.name, None)
         if before is not run:
-            yield from (f"{run.run.name}: {line}" for line in _events(before, run))
+            yield from (f"{run.run.name}: {line}" for line in _events(before, run, evaluations))
     yield from (f"{name}: gone" for name in known)
     reported = set(old.problems)
     yield from (f"problem: {p.path}: {p.message}" for p in new.problems if p not in reported)
 
 
-def _events(old: RunSnapshot | None, new: RunSnapshot) -> Iterator[str]:
+def _events(old: RunSnapshot | None, new: RunSnapshot, evaluations: bool) -> Iterator[str]:
     verdict = new.verdict
     if not old or (old.verdict.metric, old.verdict.refusal) != (verdict.metric, verdict.refusal):
         metric = verdict.metric
@@ -28,12 +30,10 @@ def _events(old: RunSnapshot | None, new: RunSnapshot) -> Iterator[str]:
             if metric
             else f"not judged: {verdict.refusal}"
         )
-    if (standing := verdict.standing) and (not old or old.verdict.evaluations != verdict.evaluations):
-        best = (
-            f"best {number(standing.best.value)} at step {standing.best.step}" if standing.best else "no best"
-        )
+    is_evaluated = evaluations and (not old or old.verdict.evaluations != verdict.evaluations)
+    if is_evaluated and (standing := verdict.standing):
         yield (
-            f"step {standing.latest.step}, {number(standing.latest.value)}; {best}; "
+            f"step {standing.latest.step}, {number(standing.latest.value)}; {best_of(new)}; "
             f"patience {min(standing.waited, standing.patience)}/{standing.patience}"
         )
     found = {finding.code for finding in old.verdict.findings} if old else set()
@@ -42,11 +42,32 @@ def _events(old: RunSnapshot | None, new: RunSnapshot) -> Iterator[str]:
     )
 
     # The journal tells of stages that came and went between two looks.
-    if old:
+    if old and old.mail.journal != new.mail.journal:
         heard = set(old.mail.journal)
-        for entry in new.mail.journal:
-            if entry not in heard and entry.event in ("requested", "declined", "cancelled"):
-                at = "" if entry.step is None else f" at step {entry.step}"
-                yield f"stop {entry.event}{at}" + (f": {entry.evidence}" if entry.evidence else "")
-    if new.state not in _ROUTINE and (not old or old.state != new.state):
-        yield f"{new.state}: {new.why}" if new.why else str(new.state)
+        yield from filter(None, (_noted(entry) for entry in new.mail.journal if entry not in heard))
+    if _is_news(old, new):
+        yield f"{new.state}: {new.why}"
+
+
+def best_of(run: RunSnapshot) -> str:
+    best = run.verdict.standing.best if run.verdict.standing else None
+    return f"best {number(best.value)} at step {best.step}" if best else "no best"
+
+
+def _noted(entry: Entry) -> str | None:
+    if entry.event in ("requested", "declined", "cancelled"):
+        what = f"stop {entry.event}"
+    elif entry.event in ("cut", "applied") and entry.scale:
+        what = f"rate cut to ×{entry.scale:g} {'requested' if entry.event == 'cut' else 'applied'}"
+    else:
+        return None
+    at = "" if entry.step is None else f" at step {entry.step}"
+    return what + at + (f": {entry.evidence}" if entry.evidence else "")
+
+
+def _is_news(old: RunSnapshot | None, new: RunSnapshot) -> bool:
+    if new.state in _ROUTINE:
+        return False
+    if new.state is State.QUIET:  # every run is, until its first sign of life
+        return bool(old.alive if old else new.verdict.stop)
+    return not old or old.state != new.state or (new.state is State.HELD and old.why != new.why)

@@ -10,7 +10,7 @@ import pytest
 
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt
-from esmon.monitor import watched
+from esmon.monitor import occupant
 from esmon.monitor.live import Monitor
 from esmon.monitor.snapshot import State
 from esmon.settings import Rule
@@ -180,7 +180,7 @@ def test_a_half_written_line_is_not_judged(tmp_path):
 
 
 def test_a_table_caught_half_way_through_a_rewrite_stops_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(watched, "SETTLE_SECONDS", 1000)
+    monkeypatch.setattr(occupant, "SETTLE_SECONDS", 1000)
     table, rows = tmp_path / "metrics.csv", [f"{step},{loss}\n" for step, loss in enumerate([2, 3, 3, 3, 1])]
     table.write_text("step,val_loss\n" + "".join(rows))
     monitor = watching(tmp_path)

@@ -1,0 +1,36 @@
+"""What a run's journal says of the requests that were made of it."""
+
+from collections.abc import Iterator, Sequence
+
+from esmon.control.mailbox import Mail, Stage
+from esmon.control.messages import Entry
+
+
+def open_request(mail: Mail) -> Entry | None:
+    """The entry that began the stop now under way, or honoured. A person who seconds it begins no other."""
+    opened = None
+    for entry in _of_attempt(mail, mail.journal):
+        if entry.event == "requested" and (opened is None or entry.step is not None):
+            opened = entry
+        elif entry.event in ("cancelled", "declined") or (entry.event == "stopped" and not mail.receipt):
+            opened = None
+    return opened if mail.stage else None
+
+
+def is_seen(mail: Mail) -> bool:
+    """`esmon run` answers for a job that has no card, in the journal alone."""
+    last = next((entry for entry in reversed(mail.journal) if entry.event != "hook"), None)
+    answered = last and last.event == "seen" and last.attempt is None
+    return mail.stage is Stage.SEEN or bool(mail.stage is Stage.REQUESTED and answered)
+
+
+def forgiven_step(mail: Mail, journal: Sequence[Entry]) -> int | None:
+    """The step of the rule's last request, if that is gone: taken back, or honoured by a job with no card."""
+    if mail.stage or mail.receipt:
+        return None
+    asked = [e.step for e in _of_attempt(mail, journal) if e.event == "requested" and e.step is not None]
+    return asked[-1] if asked else None
+
+
+def _of_attempt(mail: Mail, journal: Sequence[Entry]) -> Iterator[Entry]:
+    return (entry for entry in journal if entry.attempt == mail.attempt)

@@ -1,0 +1,109 @@
+"""The job that has a run's folder now: its mail, its signs of life, and which points are its own."""
+
+import os
+from dataclasses import replace
+
+from esmon.control.mailbox import Mail, Mailbox
+from esmon.control.messages import Card, Entry
+from esmon.logs.follow import Signature, signature
+from esmon.monitor.pulse import Pulse
+from esmon.series import Run, Series
+
+# A log that has shrunk may be half-way through a rewrite, at a point from which the run has since recovered.
+SETTLE_SECONDS = 2
+
+
+class Occupant:
+    def __init__(self, run: Run, now: float) -> None:
+        self.run = run
+        self.mailbox = Mailbox(run.path)
+        self.pulse = Pulse(run.path, now)
+        self.written = Mail()  # as the files have it; see `mail`
+        self.starts = 0  # changes when another process takes the run over
+        self._paths = [os.fspath(path) for path in self.mailbox.paths]
+        self._seen: list[Signature | None] | None = None
+        self._most_progress = run.progress
+        self._shrunk: float | None = None
+        self._before_start = run  # the log as it stood when the job's present start was first seen
+        self._has_moved = False  # to another host, whose clock did not stamp the earlier points
+        self._earlier_entries: frozenset[Entry] = frozenset()
+        self.check_mail(now)
+
+    @property
+    def mail(self) -> Mail:
+        """Less a card and receipt that were left by an earlier job than the one now logging."""
+        mail = self.written
+        if self.pulse.outlasts_card and (mail.receipt or (mail.card and mail.card.heartbeat_seconds)):
+            request = mail.request if mail.request and mail.request.attempt is None else None
+            return Mail(request=request, journal=mail.journal, problems=mail.problems)
+        return mail
+
+    @property
+    def own_journal(self) -> list[Entry]:
+        """With no card to tell attempts apart: less what was noted before the log began again."""
+        earlier = frozenset() if self.mail.card else self._earlier_entries
+        return [entry for entry in self.written.journal if entry not in earlier]
+
+    def see_log(self, run: Run, now: float, is_news: bool = True) -> None:
+        """`is_news` is false while files that were there all along are still being read."""
+        old, self.run = self.run, run
+        if not is_news:
+            self._before_start = run
+        elif len(run.restarts) > len(old.restarts):
+            self.pulse.restarted(now)
+            self._earlier_entries = frozenset(self.written.journal)
+        if is_news and run.progress > old.progress:
+            self.pulse.logged(now)
+        if run.progress >= self._most_progress:
+            self._most_progress, self._shrunk = run.progress, None
+        elif run.progress < old.progress:
+            self._shrunk = now
+        elif run.progress > old.progress and self._shrunk is not None and not self.is_rewritten(now):
+            # It has not come back in one go: a new run has taken the file.
+            self._most_progress, self._shrunk = run.progress, None
+            self._earlier_entries = frozenset(self.written.journal)
+
+    def check_mail(self, now: float) -> bool:
+        """Return whether any control file changed."""
+        self.pulse.check(now)
+        stop, private = self._paths[0], os.path.dirname(self._paths[1])
+        # Most runs have no control file, and there may be thousands of them.
+        has_any = os.access(stop, os.F_OK, follow_symlinks=False) or os.access(private, os.F_OK)
+        seen = [signature(path) for path in self._paths] if has_any else []
+        if seen == self._seen:
+            return False
+        is_first_look, self._seen = self._seen is None, seen
+        old, mail = self.written, self.mailbox.read() if has_any else Mail()
+        self.written = mail
+        if (mail.card, mail.receipt) != (old.card, old.receipt):
+            self.pulse.wrote(mail.card, mail.receipt is not None, now)
+            if mail.receipt:
+                self._before_start = self.run
+        if mail.card and not is_first_look:
+            self._see_card(old.card, mail.card, now)
+        return True
+
+    def is_rewritten(self, now: float) -> bool:
+        return self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS
+
+    def has_logged(self, series: Series) -> bool:
+        """Whether the last current point of `series` was logged since the job last started."""
+        card = self.mail.card
+        if not self.written.card and not self.written.receipt:
+            return True  # the log alone must tell, through `Series.doubt`
+        if card and card.started is not None and not self._has_moved and series.times[-1] >= card.started:
+            return True
+        earlier = self._before_start.series
+        return series.name not in earlier or len(earlier[series.name]) != len(self.run.series[series.name])
+
+    def _see_card(self, old: Card | None, card: Card, now: float) -> None:
+        if not old or (card.attempt, card.started) != (old.attempt, old.started):
+            self._before_start, self._has_moved = self.run, bool(old and old.host != card.host)
+            self.starts += 1
+            self.pulse.restarted(now)
+        if old and card.heartbeat != old.heartbeat:
+            self.pulse.beat(now)
+
+
+def pulseless(mail: Mail) -> Mail:
+    return replace(mail, card=replace(mail.card, heartbeat=0)) if mail.card else mail
