@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 
-COMMANDS = ("watch", "audit", "export", "stop", "train", "demo")
+COMMANDS = ("watch", "audit", "calibrate", "replay", "export", "stop", "train", "demo")
 
 app = App(
     name="esmon",
@@ -20,6 +20,7 @@ app = App(
 )
 for command in COMMANDS:
     app.command(f"esmon.cli.{command}:{command}", name=command)
+app.command("esmon.cli.launch:run", name="run")
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -71,7 +71,7 @@ class Curve:
 
 
 def level_of(values: Floats) -> Floats:
-    """A logarithm for either sign, so that a difference is a relative change and a spike cannot swamp a sum."""
+    """A logarithm for either sign: a difference is a relative change, and a spike cannot swamp a sum."""
     return np.arcsinh(np.divide(values, _NEAR_ZERO, dtype=np.float64))
 
 
@@ -82,8 +82,9 @@ def last_where(flags: Flags) -> Ints:
 
 def since(flags: Flags) -> Floats:
     """For each index, how far back the last flagged one is; infinitely far before the first."""
-    index = np.arange(len(flags))
-    return index - np.maximum.accumulate(np.where(flags, index, -np.inf))
+    index = np.arange(len(flags), dtype=float)
+    distances: Floats = index - np.maximum.accumulate(np.where(flags, index, -np.inf))
+    return distances
 
 
 def logged_by(series: Series, evaluations: Series) -> Ints:
@@ -115,5 +116,5 @@ def mean_between(series: Series, evaluations: Series) -> Floats:
     if not has_points.any():
         return np.full(len(evaluations), np.nan)
     sums = np.add.reduceat(series.values[: ends[-1]], starts[has_points])
-    means = np.concatenate(([np.nan], sums / (ends - starts)[has_points]))
-    return means[has_points.cumsum()]
+    means: Floats = np.concatenate(([np.nan], sums / (ends - starts)[has_points]))[has_points.cumsum()]
+    return means

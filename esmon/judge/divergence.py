@@ -10,7 +10,7 @@ from esmon.series import Flags, Ints, Series
 
 EXPLODED = 100  # times the first loss, and times the level just before
 BEYOND_DOUBT = 1e9  # times the first loss, however slowly it got there
-# A bad stretch must last a tenth as many points as came before it, within these limits; an explosion twice that.
+# NaN must last a tenth as many points as came before it, within these limits; an explosion twice that.
 LEAST_POINTS, MOST_POINTS = 5, 100
 NEAR_BEST = 0.2
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from esmon.judge.curves import Curve, mean_between
 from esmon.judge.roles import Cast
-from esmon.judge.schedule import Schedule, schedule_of
+from esmon.judge.schedule import SPENT, Schedule, schedule_of
 from esmon.judge.verdict import Declared, Metric
 from esmon.series import Floats, Run, Series
 from esmon.settings import Mode
@@ -29,6 +29,11 @@ class Evidence:
         """At the judged metric's evaluations."""
         rate = self.rate
         return schedule_of(rate, self.judged.series, self.declared.cuts) if rate and self.judged else None
+
+    @property
+    def is_annealed(self) -> bool:
+        """The schedule has run its course, which explains both a last gain and a level end."""
+        return bool(self.schedule and self.schedule.share[-1] <= SPENT)
 
     @property
     def rate(self) -> Series | None:

@@ -24,13 +24,13 @@ def findings(evidence: Evidence, divergence: Divergence | None, fired: int | Non
         found += [*turns(evidence), *training(evidence), *(stuck(judged) if judged else ())]
         if judged and fired is not None and (schedule := evidence.schedule) and schedule.has_more[fired]:
             message = (
-                f"The rule fired with {schedule.phrase(fired).replace('lr is', 'lr')}. Scores often gain as the "
-                "rate decays: let the schedule finish, or plan a shorter one."
+                f"The rule fired before the decay was over ({schedule.phrase(fired)}). Scores often gain "
+                "as the rate decays: let the schedule finish, or plan a shorter one."
             )
             if not any(finding.code == "overfitting" for finding in found) or judged.losses.argmin() > fired:
                 found.append(Finding("schedule", int(judged.steps[fired]), message))
     if judged and evidence.declared.ended:
-        found += _ending(judged, evidence.declared.restored, bool(divergence))
+        found += _ending(evidence, judged, bool(divergence))
     return found
 
 
@@ -60,24 +60,25 @@ def _diverged(divergence: Divergence, judged: Curve | None) -> Finding:
     return Finding("diverged", divergence.onset, f"{divergence}{size}.{keep} {advice}")
 
 
-def _ending(judged: Curve, restored: bool, diverged: bool) -> Iterator[Finding]:
+def _ending(evidence: Evidence, judged: Curve, diverged: bool) -> Iterator[Finding]:
     levels, best, count = judged.levels, int(judged.losses.argmin()), len(judged)
     if judged.losses[best] == np.inf:
         return
     if judged.losses[-1] == np.inf or levels[-1] - levels[best] > PAST_BEST:
-        if not restored:
+        if not evidence.declared.restored:
             yield Finding(
                 "not_restored",
                 int(judged.steps[best]),
-                f"{judged.name} ended on {judged.at(-1)}; its best was {judged.at(best)}, and no receipt shows a "
-                "restore. Use that step's checkpoint, not the last.",
+                f"{judged.name} ended on {judged.at(-1)}; its best was {judged.at(best)}, and no receipt "
+                "shows a restore. Use that step's checkpoint, not the last.",
             )
     elif count >= 3 and count - best <= max(2, count // 20) and not diverged:
         then = max(0, count - 1 - max(3, count // 10))
         gain = levels[: then + 1].min() - levels[-1]
-        if gain > STILL_GAINING and gain > jitter(judged):
+        if gain > STILL_GAINING and gain > jitter(judged) and not evidence.is_annealed:
             yield Finding(
                 "still_improving",
                 int(judged.steps[-1]),
-                f"{judged.name} went from {judged.at(then)} to {judged.at(-1)}, where the log ends. Train for longer.",
+                f"{judged.name} went from {judged.at(then)} to {judged.at(-1)}, where the log ends. "
+                "Train for longer.",
             )

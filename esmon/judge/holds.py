@@ -21,7 +21,8 @@ WORTHWHILE = 0.1  # the gain, over as long again as the run has lasted, for whic
 SHORT_LULL = 0.1  # of the run so far
 
 # A hold ends once this share of the run has passed without an improvement, and LEAST_BOUND evaluations.
-BOUND, SCHEDULE_BOUND, LEAST_BOUND = 0.5, 0.9, 30
+BOUND, PLAN_BOUND, SCHEDULE_BOUND, LEAST_BOUND = 0.5, 0.75, 0.9, 30
+SURE = 4  # standard errors by which a slope is taken to be real
 DECAY_EXPECTED_BY = 0.6  # of the planned length
 
 # A curve has plainly turned when its median is this far above its lowest, relatively and in scatters.
@@ -46,24 +47,33 @@ def holds_on(evidence: Evidence, judged: Curve, waited: Ints, restart: int) -> H
     )
     turned = _turned(evidence, judged) & (waited >= SMOOTHING)
     hopeful = ~(turned | broken)
-    bounded = waited < np.maximum(LEAST_BOUND, BOUND * age)
+    # Fine-tuning often starts at its best, dips, and takes long to climb back.
+    line, lowest = judged.line, np.minimum.accumulate(judged.levels)
+    returning = judged.levels + (line.slope + SURE * line.error) * seen < lowest - AUTO_DELTA.amount
+    is_recent = returning | (waited < LEAST_BOUND)
 
-    reasons = []
+    def within(bound: float) -> Flags:
+        return is_recent | (waited < bound * age)
+
+    kinds = (
+        ("schedule", _decay(evidence), hopeful & within(SCHEDULE_BOUND)),
+        ("disagreement", _disagreement(evidence, judged), within(BOUND)),
+        ("trend", _trend(evidence, judged, waited, seen), hopeful & within(BOUND)),
+        ("schedule", _plan(evidence, judged), hopeful & within(PLAN_BOUND)),
+    )
+    held = np.zeros(len(judged), bool)
+    latest: dict[str, Hold] = {}
+    for name, reasons, allowed in kinds:
+        for phrase, where in reasons:
+            held |= where & allowed
+            if where[-1] and allowed[-1]:
+                latest.setdefault(name, Hold(name, phrase))
+    return Holds(held, tuple(latest.values()), turned, broken)
+
+
+def _decay(evidence: Evidence) -> Iterator[tuple[str, Flags]]:
     if schedule := evidence.schedule:
-        where = schedule.has_more & hopeful & (waited < np.maximum(LEAST_BOUND, SCHEDULE_BOUND * age))
-        reasons.append(("schedule", schedule.phrase(-1), where))
-    reasons += [
-        ("disagreement", phrase, where & bounded) for phrase, where in _disagreement(evidence, judged)
-    ]
-    hopeful &= bounded
-    reasons += [
-        ("trend", phrase, where & hopeful) for phrase, where in _trend(evidence, judged, waited, seen)
-    ]
-    reasons += [("schedule", phrase, where & hopeful) for phrase, where in _plan(evidence, judged)]
-
-    latest = {name: Hold(name, phrase) for name, phrase, where in reversed(reasons) if where[-1]}
-    held = np.logical_or.reduce([where for _, _, where in reasons])
-    return Holds(held, tuple(reversed(latest.values())), turned, broken)
+        yield schedule.phrase(-1), schedule.has_more
 
 
 def _trend(evidence: Evidence, judged: Curve, waited: Ints, seen: Ints) -> Iterator[tuple[str, Flags]]:
@@ -93,7 +103,8 @@ def _disagreement(evidence: Evidence, judged: Curve) -> Iterator[tuple[str, Flag
 def _plan(evidence: Evidence, judged: Curve) -> Iterator[tuple[str, Flags]]:
     """A step decay gives no warning, and most come at half of the planned length or so."""
     if planned := evidence.planned_steps:
-        early = judged.steps < DECAY_EXPECTED_BY * planned
+        line = judged.line
+        early = (judged.steps < DECAY_EXPECTED_BY * planned) & (line.slope < SURE * line.error)
         if schedule := evidence.schedule:
             early &= ~(schedule.share <= SPENT)
         yield f"{judged.steps[-1] / planned:.0%} of the plan done: lr may yet drop", early

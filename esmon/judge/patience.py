@@ -20,6 +20,7 @@ class Dialect:
     small_gain_is_best: bool = True
     infinity_improves: bool = False
     first_value_improves: bool = False  # even a NaN
+    first_value_is_best: bool = False  # even a NaN
     first_nan_is_unbeatable: bool = False
     stops_unless_finite: bool = False
     warmup: str = "excuses"  # or "ignores" its values, or "postpones" a stop to its end
@@ -39,7 +40,12 @@ DIALECTS: dict[Framework | None, Dialect] = {
         warmup="ignores",
     ),
     "lightning": Dialect(
-        strict=True, float32=True, infinity_improves=True, stops_unless_finite=True, warmup="postpones"
+        strict=True,
+        float32=True,
+        infinity_improves=True,
+        first_value_is_best=True,
+        stops_unless_finite=True,
+        warmup="postpones",
     ),
     "transformers": Dialect(
         patience=1,
@@ -97,19 +103,23 @@ def track(
     excused = excused if dialect.warmup == "postpones" else max(excused, warmup)
     waited = index - _latest([*range(min(excused, len(losses))), *improvements], len(losses))
     best = _latest(records if dialect.small_gain_is_best else improvements, len(losses))
+    if dialect.first_value_is_best:
+        best = np.maximum(best, 0)
     return Progress(
         best, waited, sign * (reference - delta.at(reference)) if math.isfinite(reference) else None
     )
 
 
-def runs_out(values: Floats, progress: Progress, patience: int, warmup: int, dialect: Dialect) -> Flags:
-    """The evaluations at which the plain rule fires."""
+def runs_out(
+    values: Floats, progress: Progress, patience: int | Ints, warmup: int, dialect: Dialect
+) -> Flags:
+    """The evaluations at which the plain rule fires. A column of patiences gives a row for each."""
     fired = progress.waited >= patience
     if dialect.stops_unless_finite:
         fired |= ~np.isfinite(values)
     if dialect.warmup == "postpones" and warmup:
-        fired[warmup - 1 : warmup] = fired[:warmup].any()
-        fired[: warmup - 1] = False
+        fired[..., warmup - 1 : warmup] = fired[..., :warmup].any(axis=-1, keepdims=True)
+        fired[..., : warmup - 1] = False
     return fired
 
 

@@ -6,7 +6,6 @@ from statistics import fmean, median
 import numpy as np
 
 from esmon.judge.evidence import Evidence
-from esmon.judge.schedule import SPENT
 from esmon.judge.verdict import Finding
 from esmon.series import Series
 
@@ -54,7 +53,7 @@ def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:
     lowest, last = min(fifths), fifths[-1]
     if last < fifths[0] * (1 - BARELY) and last - lowest < CLIMB * max(lowest, fifths[0] - lowest):
         return None
-    if judged and judged.smooth[-1] < judged.smooth[len(judged) // 2] - BARELY:
+    if judged and judged.smooth[-1] < judged.smooth[len(judged) // 2] - LEVEL:
         return None  # the model is getting better, so its task is getting harder
     swing = outline.swing()
     if last - lowest > max(CLIMB * lowest, 2 * swing):
@@ -68,17 +67,19 @@ def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:
 
 def _too_low(evidence: Evidence, outline: Outline) -> Finding | None:
     first, _, middle, fourth, last = outline.fifths
-    is_slight = 0 < first - last and outline.means[0] - last < BARELY * first
+    is_slight = first - last > 0 and outline.means[0] - last < BARELY * first
     is_steady = first > middle > fourth > last and middle - last > (first - middle) / 2
     if not (is_slight and is_steady and first - last > 4 * outline.swing()):
         return None
+    if (judged := evidence.judged) and judged.losses.argmin() < len(judged) * 0.75:
+        return None  # it has learnt what it can, as in fine-tuning
     if (rate := evidence.rate) and rate.values[-1] > rate.values[len(rate) * 3 // 4]:
         return None  # still warming up
     return Finding(
         "lr_too_low",
         int(outline.loss.steps[-1]),
-        f"{outline.loss.name} falls steadily, but only from {first:.4g} to {last:.4g} ({1 - last / first:.1%}). "
-        "Try ten times the learning rate.",
+        f"{outline.loss.name} falls steadily, but only from {first:.4g} to {last:.4g} "
+        f"({1 - last / first:.1%}). Try ten times the learning rate.",
     )
 
 
@@ -86,17 +87,16 @@ def _underfitting(evidence: Evidence, outline: Outline) -> Finding | None:
     loss, (*_, fourth, last), start = evidence.loss, outline.fifths, outline.means[0]
     if not (evidence.declared.ended and loss and len(loss) >= LEAST_POINTS):
         return None
-    # A loss that has lost nine tenths of its size has fitted well enough, and one that lost nothing has not learnt.
+    # A loss that has lost nine tenths has fitted well enough, and one that lost nothing has not learnt.
     if not (abs(fourth - last) < LEVEL * last and BARELY * start < last < (1 - BARELY) * start):
         return None
     smooth, held_out = loss.smooth, float(loss.values[-1])
     is_level = abs(smooth[len(loss) * 7 // 10] - smooth[-1]) < 2 * LEVEL > smooth[-1] - smooth.min()
-    is_annealed = evidence.schedule and evidence.schedule.share[-1] <= SPENT
-    if not (is_level and held_out < last * (1 + CLIMB)) or is_annealed:
+    if not (is_level and held_out < last * (1 + CLIMB)) or evidence.is_annealed:
         return None
     return Finding(
         "underfitting",
         outline.step(3),
-        f"{outline.loss.name} has levelled off at {last:.4g} and {loss.name} at {held_out:.4g}, and never turned "
-        "upward. More time will not help; try a larger model, or less regularisation.",
+        f"{outline.loss.name} has levelled off at {last:.4g} and {loss.name} at {held_out:.4g}, and "
+        "never turned upward. More time will not help; try a larger model, or less regularisation.",
     )

@@ -67,14 +67,14 @@ def turns(evidence: Evidence) -> Iterator[Finding]:
 
 def stuck(judged: Curve) -> Iterator[Finding]:
     losses = judged.losses
-    if len(losses) >= SMOOTHING and abs(losses[-1] - losses[0]) <= (still := 1e-6 * abs(losses[0])) < np.inf:
-        if np.ptp(losses) <= still:
-            yield Finding(
-                "stuck",
-                int(judged.steps[0]),
-                f"{judged.name} has been {judged.values[0]:.4g} in all {len(judged)} evaluations. Check that the "
-                "weights change, and that evaluation uses them; the model may give one answer to everything.",
-            )
+    still = 1e-6 * abs(losses[0])
+    if len(losses) >= SMOOTHING and abs(losses[-1] - losses[0]) <= still < np.inf and np.ptp(losses) <= still:
+        yield Finding(
+            "stuck",
+            int(judged.steps[0]),
+            f"{judged.name} has been {judged.values[0]:.4g} in all {len(judged)} evaluations. Check "
+            "that the weights change, and that evaluation uses them; the model may always give one answer.",
+        )
 
 
 def _overfitting(evidence: Evidence, turn: Turn, improving: Curve | None) -> Iterator[Finding]:
@@ -106,7 +106,8 @@ def _disagreement(turn: Turn, loss: Curve, score: Curve) -> Finding:
     def cost(chosen: Curve, other: Curve) -> str:
         best = int(chosen.losses.argmin())
         there, own = other.values[_index_in(other, chosen, best)], other.values[other.losses.argmin()]
-        return f"The best {chosen.name} (step {chosen.steps[best]}) has {other.name} {there:.4g}, against {own:.4g}."
+        where = f"The best {chosen.name} (step {chosen.steps[best]})"
+        return f"{where} has {other.name} {there:.4g}, against {own:.4g}."
 
     return Finding(
         "disagreement",

@@ -1,54 +1,43 @@
 """An audit as text."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from esmon.monitor.snapshot import RunSnapshot, Snapshot
-from esmon.report.text import count, number, printable
+from esmon.monitor.audit import Audit
+from esmon.report import wording
+from esmon.report.text import count, printable
 
-_HEADINGS = ("RUN", "METRIC", "EVALS", "BEST", "AT STEP", "STOP AT", "FINDINGS")
+
+def as_table(audit: Audit, cost_per_hour: float | None = None, width: int | None = None) -> Iterator[str]:
+    """The table and the totals come last, where a terminal leaves them in view."""
+    for account in audit.accounts:
+        yield printable(account.name)
+        for label, text in (*wording.facts(account, audit, cost_per_hour), *wording.findings(account)):
+            yield from _wrapped(printable(text), f"  {label:16}", width)
+        yield ""
+    if audit.problems:
+        yield count(len(audit.problems), "problem")
+        yield from (printable(f"  {problem.path}: {problem.message}") for problem in audit.problems)
+        yield ""
+    yield from columns([wording.HEADINGS, *map(wording.row, audit.accounts)])
+    yield ""
+    for line in (*wording.totals(audit, cost_per_hour), *wording.caveats(audit)):
+        yield from _wrapped(line, "", width)
+    yield printable(f"To repeat: {wording.command(audit)}")
 
 
-def as_table(snapshot: Snapshot) -> Iterator[str]:
-    rows = [_HEADINGS, *(tuple(map(printable, _row(run))) for run in snapshot.runs)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
+def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    shown = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*shown, strict=True)]
+    for row in shown:
         yield "  ".join(
             cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
         ).rstrip()
-    for run in snapshot.runs:
-        if notes := list(_notes(run)):
-            yield ""
-            yield printable(run.run.name)
-            yield from (f"  {printable(note)}" for note in notes)
-    if snapshot.problems:
-        yield ""
-        yield count(len(snapshot.problems), "problem")
-        yield from (printable(f"  {problem.path}: {problem.message}") for problem in snapshot.problems)
 
 
-def _row(run: RunSnapshot) -> tuple[str, ...]:
-    verdict = run.verdict
-    metric, best = verdict.metric, verdict.best
-    return (
-        run.run.name,
-        f"{metric.name} ({metric.mode})" if metric else "-",
-        str(verdict.evaluations),
-        number(best.value) if best else "-",
-        str(best.step) if best else "-",
-        str(verdict.stop.step) if verdict.stop else "-",
-        ", ".join(finding.code for finding in verdict.findings),
-    )
-
-
-def _notes(run: RunSnapshot) -> Iterator[str]:
-    verdict = run.verdict
-    if verdict.refusal:
-        yield f"not judged: {verdict.refusal}"
-    if verdict.stop:
-        yield f"stop at step {verdict.stop.step}: {verdict.stop.reason}"
-    if run.mail.receipt:
-        yield f"{run.state}: {run.why}"
-    for finding in verdict.findings:
-        yield f"{finding.code}: {finding.message}"
+def _wrapped(text: str, lead: str, width: int | None) -> list[str]:
+    if width is None or len(lead) + len(text) <= width:
+        return [lead + text]
+    return textwrap.wrap(text, max(width, 40), initial_indent=lead, subsequent_indent=" " * len(lead))

@@ -1,0 +1,188 @@
+"""What an audit says of one run, in small plain values that can leave the process that read it."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from esmon.control.mailbox import Mail
+from esmon.control.messages import Entry, Receipt
+from esmon.judge import judge
+from esmon.judge.curves import logged_by, shares_axis
+from esmon.judge.verdict import Point, Verdict
+from esmon.monitor.state import declared_by
+from esmon.series import Floats, Ints, Run, Series
+from esmon.settings import Rule
+from esmon.vocabulary import role_of
+
+DOWNTIME = 10  # a gap this many times the usual one was spent in a queue, not on training
+SKETCH_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How far one value of the metric falls short of a better one."""
+
+    amount: float  # NaN where the worse one is not finite
+    share: float  # of the larger of the two
+
+    @classmethod
+    def between(cls, better: float, worse: float) -> "Loss":
+        if not math.isfinite(amount := abs(worse - better)):
+            return cls(math.nan, 1.0)
+        return cls(amount, amount and amount / max(abs(better), abs(worse)))
+
+
+@dataclass(frozen=True)
+class Effort:
+    steps: int = 0
+    seconds: float | None = None  # None where the log has no times
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A series cut down for drawing."""
+
+    name: str
+    steps: list[int]
+    values: list[float]
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    path: str
+    files: list[str]
+    points: int
+    rule: Rule
+    verdict: Verdict
+    spent: Effort
+    saved: Effort  # by stopping where the rule first fires
+    last_loses: Loss | None  # the last weights, against those to restore
+    later_best: Point | None  # if the run did better after the stop
+    gave_up: Loss | None
+    test: dict[str, float | None]
+    test_step: int | None  # None: the log does not say which weights were scored
+    l2: float | None
+    l2_counts_evaluations: bool  # the log's steps may be epochs
+    receipt: Receipt | None
+    journal: tuple[Entry, ...]
+    sketches: tuple[Sketch, ...] = ()  # the metric, if there is one, and then the losses
+
+
+@np.errstate(all="ignore")
+def account_of(run: Run, rule: Rule, mail: Mail, files: list[str], sketch: bool = False) -> Account:
+    receipt = mail.receipt
+    restored = (
+        receipt.restored_step is not None if receipt else run.hyperparameters.get("load_best_model_at_end")
+    )
+    ended = not (receipt and receipt.state == "interrupted")
+    verdict = judge(run, rule, replace(declared_by(mail), ended=ended, restored=restored is True))
+
+    def series(name: str | None) -> Series | None:
+        return (run.series[name].current or None) if name else None
+
+    judged, training = series(verdict.metric.name if verdict.metric else None), series(verdict.training_loss)
+    rate, best, standing = series(verdict.learning_rate), verdict.best, verdict.standing
+    later = standing.best if standing and standing.best != best else None
+    if later and best and later.step == best.step:  # a NaN that some framework keeps as its best
+        later = None
+    last_loses = None
+    if standing and best and verdict.metric:
+        is_better = (standing.latest.value - best.value) * (1 if verdict.metric.mode == "min" else -1) < 0
+        is_better &= math.isfinite(standing.latest.value)
+        last_loses = Loss(0.0, 0.0) if is_better else Loss.between(best.value, standing.latest.value)
+    drawn = (judged, training, series(verdict.validation_loss)) if sketch else ()
+    return Account(
+        run.name,
+        str(run.path),
+        files,
+        run.points,
+        rule,
+        verdict,
+        *_efforts(judged, training, verdict.stop.step if verdict.stop else None),
+        last_loses,
+        later,
+        Loss.between(later.value, best.value if best else math.nan) if later else None,
+        *_test_scores(run, verdict, receipt),
+        _l2(rate, judged, best.step) if rate and judged and best else None,
+        bool(rate and judged and rate.steps[-1] - rate.steps[0] <= len(judged)),
+        receipt,
+        mail.journal,
+        tuple(_sketch(each, judged) for each in dict.fromkeys(drawn) if each),
+    )
+
+
+def _efforts(judged: Series | None, training: Series | None, stop: int | None) -> tuple[Effort, Effort]:
+    """What the whole run took, and the part of that after the stop."""
+    steps, times = _milestones(judged, training)
+    if not len(steps):
+        return Effort(), Effort()
+    first, last = int(steps[0]), int(steps[-1])
+    left = 0 if stop is None else max(0, last - stop)
+    gaps = times[1:] - times[:-1]
+    known = np.sort(gaps[gaps > 0])
+    if not len(known) or not np.isfinite(known[-1]):
+        return Effort(last - min(first, 0)), Effort(left)
+    usual = known[(len(known) - 1) // 2]
+    is_known = (gaps >= 0) & (gaps <= DOWNTIME * usual)
+    elapsed = np.concatenate(([0], np.where(is_known, gaps, usual).cumsum()))
+    after = float(elapsed[-1] - np.interp(last - left, steps, elapsed))
+    return Effort(last - min(first, 0), float(elapsed[-1])), Effort(left, after)
+
+
+def _milestones(judged: Series | None, training: Series | None) -> tuple[Ints, Floats]:
+    """The evaluations' steps and times, between those of training's first and last points."""
+    if not training or (judged and not shares_axis(training, judged)):
+        return (judged.steps, judged.times) if judged else (np.zeros(0, np.int64), np.zeros(0))
+    if not judged or len(judged) < 3:
+        at = np.linspace(0, len(training) - 1, min(len(training), 50)).round().astype(int)
+        return training.steps[at], training.times[at]
+    head = slice(0, int(training.steps[0] < judged.steps[0]))
+    tail = slice(len(training) - int(training.steps[-1] > judged.steps[-1]), None)
+    return (
+        np.concatenate((training.steps[head], judged.steps, training.steps[tail])),
+        np.concatenate((training.times[head], judged.times, training.times[tail])),
+    )
+
+
+def _test_scores(
+    run: Run, verdict: Verdict, receipt: Receipt | None
+) -> tuple[dict[str, float | None], int | None]:
+    """Of the weights to restore if they were scored, else the last logged. Never the test set's best."""
+    if receipt and receipt.test:
+        return dict(receipt.test), receipt.restored_step
+    if verdict.metric and role_of(verdict.metric.name).split == "test":
+        return {}, None  # it stands in for validation
+    names = (name for name in run.series if (role := role_of(name)).split == "test" and role.mode)
+    tests = [series for name in names if len(series := run.series[name].current)]
+    if not tests:
+        return {}, None
+    step = verdict.best.step if verdict.best else None
+    if step is not None and all(len(each) > 1 and step in each.steps for each in tests):
+        return {each.name: float(each.values[each.steps == step][-1]) for each in tests}, step
+    return {each.name: float(each.values[-1]) for each in tests}, None
+
+
+def _l2(rate: Series, judged: Series, best: int) -> float | None:
+    """1/Σ(learning rate): each logged rate stands for the steps since the one before."""
+    count = int(logged_by(rate, judged)[(judged.steps == best).argmax()])
+    if not count:
+        return None
+    steps, values = rate.steps[:count], rate.values[:count].astype(float)
+    total = values[0] * max(1, int(steps[0])) + values[1:] @ np.maximum(steps[1:] - steps[:-1], 1)
+    return float(1 / total) if 0 < total < np.inf else None
+
+
+def _sketch(series: Series, judged: Series | None) -> Sketch:
+    """On the judged metric's axis. A long series keeps the lowest and highest point of each stretch."""
+    steps, values = series.steps, series.values
+    if judged and series is not judged and not shares_axis(series, judged):
+        places = np.append(0, logged_by(series, judged))
+        steps = np.interp(np.arange(1, len(series) + 1), places, np.append(0, judged.steps)).astype(np.int64)
+    if len(values) > SKETCH_POINTS:
+        edges = np.linspace(0, len(values), SKETCH_POINTS // 2 + 1).astype(int)
+        kept = sorted({a + pick(values[a:b]) for a, b in pairwise(edges) for pick in (np.argmin, np.argmax)})
+        steps, values = steps[kept], values[kept]
+    return Sketch(series.name, steps.tolist(), values.tolist())
