@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 
-COMMANDS = ("watch", "audit", "calibrate", "replay", "export", "stop", "train", "demo")
+COMMANDS = ("watch", "audit", "calibrate", "replay", "export", "stop", "train", "tune", "demo")
 
 app = App(
     name="esmon",

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.cli.options import Flag
-from esmon.cli.watch import is_plain, show
+from esmon.cli.watch import is_plain, show, unwinding_on
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 
@@ -40,7 +41,7 @@ def demo(*, plain: Flag = False) -> int | None:
         raise EsmonError(
             "the demo needs torch and scikit-learn: run pip install '.[train]' in a clone of esmon"
         )
-    with ExitStack() as stack:
+    with unwinding_on(signal.SIGTERM, signal.SIGHUP), ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="esmon-demo-")))
         errors = stack.enter_context(tempfile.TemporaryFile("w+"))
         jobs = []

@@ -82,7 +82,7 @@ def watch(
 
     check_seconds("poll", poll)
     base, overrides = rule.with_settings(paths)
-    with hooks.opened() as opened:
+    with hooks.opened() as opened, unwinding_on(signal.SIGTERM, signal.SIGHUP):
         monitor = Monitor(paths, base, auto_stop, poll, overrides, opened)
         return show(monitor, " ".join(map(str, paths)), plain, ascii, has_hooks=bool(opened))
 
@@ -106,7 +106,7 @@ def show(
         return 0
     from esmon.cli.dashboard import open_dashboard
 
-    return open_dashboard(monitor, title)
+    return open_dashboard(monitor, title, ascii=ascii)
 
 
 @contextmanager
@@ -137,8 +137,7 @@ def _print_events(monitor: "Monitor", title: str, only_prints: bool) -> None:
         shown = snapshot
 
     try:
-        with unwinding_on(signal.SIGTERM):
-            outlet.say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")
-            monitor.run(publish)
+        outlet.say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")
+        monitor.run(publish)
     finally:
         outlet.close()

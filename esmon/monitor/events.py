@@ -53,7 +53,5 @@ def _findings(run: RunSnapshot) -> Iterator[Event]:
     if run.state is State.DEAD:
         found.append(("dead", None, run.why))
     for code, step, message in found:
-        if code == "no_validation" and run.alive:
-            continue  # the first evaluation may be yet to come
         again = {"stalled": step, "dead": run.mail.card and run.mail.card.started}.get(code, "")
         yield Event("finding", f"{code} {attempt} {again}".strip(), run, step, message, code)

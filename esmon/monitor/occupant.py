@@ -1,12 +1,13 @@
 """The job that has a run's folder now: its mail, its signs of life, and which points are its own."""
 
 import os
+import time
 from dataclasses import replace
 
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Entry
 from esmon.logs.follow import Signature, signature
-from esmon.monitor.pulse import Pulse
+from esmon.monitor.pulse import QUIET_SECONDS, Pulse
 from esmon.series import Run, Series
 
 # A log that has shrunk may be half-way through a rewrite, at a point from which the run has since recovered.
@@ -27,6 +28,8 @@ class Occupant:
         self._before_start = run  # the log as it stood when the job's present start was first seen
         self._has_moved = False  # to another host, whose clock did not stamp the earlier points
         self._earlier_entries: frozenset[Entry] = frozenset()
+        self._met = now
+        self._was_recent = run.modified is not None and time.time() - run.modified < QUIET_SECONDS
         self.check_mail(now)
 
     @property
@@ -82,6 +85,12 @@ class Occupant:
         if mail.card and not is_first_look:
             self._see_card(old.card, mail.card, now)
         return True
+
+    def may_yet_show_life(self, now: float) -> bool:
+        """Only ever puts off the findings that are for ended runs, so a clock that is wrong does no harm."""
+        if self.pulse.is_awaited:
+            return True
+        return self._was_recent and not self.pulse.is_dead and now - self._met < QUIET_SECONDS
 
     def is_rewritten(self, now: float) -> bool:
         return self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS

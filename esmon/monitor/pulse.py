@@ -8,7 +8,6 @@ from esmon.control.messages import Card
 LOCAL_LAG, NETWORK_LAG = 2.0, 90.0  # seconds for which a write may stay hidden; NFS caches for a minute
 MISSED_BEATS = 5
 QUIET_SECONDS, QUIET_PACES = 90, 5
-STALL_SECONDS, STALL_PACES = 60, 10
 FIRST_STALL_SECONDS = 900  # until it has evaluated twice, a job may be compiling, or in its first validation
 _LOCAL = {"apfs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "hfs", "overlay", "tmpfs", "xfs", "zfs"}
 _local_devices: dict[int, bool] = {}
@@ -98,12 +97,12 @@ class Pulse:
             return False
         return now - max(signs) < max(QUIET_SECONDS, self._pause, QUIET_PACES * max(self._longest_gap, pace))
 
-    def stall(self, pace: float, now: float) -> tuple[float, float] | None:
-        """The seconds of silence and the usual pace, if the heart beats and the log is long overdue."""
-        pace_known, pace = pace > 0, max(pace, self._longest_gap)
-        if self._beat is None or not pace or not self.is_awaited:
+    def silence(self, pace: float, now: float) -> tuple[float, float] | None:
+        """For a job whose heart beats: the seconds since it last logged, and its longest usual gap."""
+        if self._beat is None or not self.is_awaited:
             return None
         silent = now - max(self._began, self._logged or self._began)
-        is_under_way = pace_known and self._logged is not None and self._logged >= self._began
-        least = STALL_SECONDS if is_under_way else FIRST_STALL_SECONDS
-        return (silent, pace) if silent > self._pause + max(least, STALL_PACES * pace) else None
+        is_under_way = pace > 0 and self._logged is not None and self._logged >= self._began
+        return (
+            (silent, max(pace, self._longest_gap)) if is_under_way or silent > FIRST_STALL_SECONDS else None
+        )

@@ -1,7 +1,7 @@
 """A run's state in a word, and the reason in a phrase."""
 
 from esmon.control.mailbox import Mail, Stage
-from esmon.control.messages import Receipt
+from esmon.control.messages import Card, Receipt
 from esmon.judge.verdict import Declared, Finding, Standing, Verdict
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
@@ -14,10 +14,11 @@ _ENDINGS = {
 }
 
 
-def declared_by(mail: Mail) -> Declared:
-    if not (card := mail.card):
-        return Declared()
-    return Declared(card.metric, card.mode, card.planned_steps, card.patience_from, card.cuts)
+def declared_by(mail: Mail, ended: bool = True) -> Declared:
+    card, restored = mail.card or Card(), mail.stage is Stage.RESTORED
+    return Declared(
+        card.metric, card.mode, card.planned_steps, card.patience_from, card.cuts, ended, restored
+    )
 
 
 def finding_of(verdict: Verdict, code: str) -> Finding | None:

@@ -10,7 +10,7 @@ from esmon.control.cuts import next_scale
 from esmon.control.mailbox import Mail
 from esmon.control.messages import Cut, Request
 from esmon.judge import judge
-from esmon.judge.roles import find_series
+from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding, Metric, Verdict
 from esmon.monitor.history import forgiven_step
 from esmon.monitor.occupant import Occupant, pulseless
@@ -21,7 +21,6 @@ from esmon.settings import Rule
 
 LONG_RUN = 100_000  # points
 _JUDGING_SHARE = 0.02  # of the time, at most, for judging a long run again between two evaluations
-_OF_ENDED_RUNS = ("still_improving", "not_restored")
 
 
 class Watched:
@@ -35,16 +34,14 @@ class Watched:
         self._judged_run: Run | None = None
         self._judged_under: object = None
         self._next_judging = 0.0
+        self._has_ended = False
         self._stalled: Finding | None = None
         self._shown: tuple[object, ...] = ()
 
     @property
     def is_at_rest(self) -> bool:
         """Whether only a change to its files could change its snapshot."""
-        shown = self.snapshot
-        if not shown or shown.alive or self._judged_run is not self.job.run:
-            return False
-        return not self.job.pulse.is_awaited
+        return self._has_ended and self._judged_run is self.job.run
 
     def look(self, rule: Rule, armed: bool, now: float, exact: bool = False) -> RunSnapshot:
         """The run's snapshot: the same object as last time if nothing has changed but the heartbeat.
@@ -52,24 +49,23 @@ class Watched:
         Unless `exact`, a long run's findings may lag its training series a little.
         """
         job = self.job
-        mail = self._mail()
+        mail, pace = self._mail(), self._pace()
+        alive = not mail.receipt and job.pulse.is_alive(pace, now)
+        self._has_ended = bool(mail.receipt) or not (alive or job.may_yet_show_life(now))
         self._judge(rule, self._declared(mail), now, exact)
         if armed and not self._pinned and (series := self._evaluations()):
             self._pinned = self._verdict.metric if np.any(series.values != series.values[0]) else None
-        pace = self._pace()
-        alive = not mail.receipt and job.pulse.is_alive(pace, now)
-        stall = job.pulse.stall(pace, now) if alive else None
-        self._stalled = (
-            (self._stalled or Finding("stalled", self._last_step(), f"silent for {stall[0]:.0f} s"))
-            if stall
-            else None
-        )
+        silence = job.pulse.silence(pace, now) if alive else None
+        stall = stalled(*silence, self._last_step()) if silence else None
+        self._stalled = stall and (self._stalled or stall)  # as first told: its message counts the minutes
         doubt = self._doubt(rule, mail, now) if alive and self._verdict.due else None
         dead = job.pulse.is_dead
         judged = (self._judged_run, self._judged_under, self._stalled)
         shown = (job.run, judged, pulseless(mail), self.exempt, alive, dead, doubt)
         if not self.snapshot or shown != self._shown:
-            verdict = self._while_alive() if alive else self._verdict
+            verdict = self._verdict
+            if self._stalled:
+                verdict = replace(verdict, findings=in_order([self._stalled, *verdict.findings]))
             state, why = describe(verdict, mail, alive, doubt, dead)
             self._shown = shown
             self.snapshot = RunSnapshot(job.run, rule, verdict, mail, alive, state, why, self.exempt)
@@ -112,10 +108,11 @@ class Watched:
 
     def _declared(self, mail: Mail) -> Declared:
         """A request that was taken back, or honoured by a job with no card, buys full patience again."""
-        declared = declared_by(mail)
+        declared = declared_by(mail, self._has_ended)
         left = self.job.written.card
-        if left and not mail.card and left.metric and find_series(self.job.run, left.metric):
-            declared = Declared(left.metric, left.mode)  # its writer may only have lost the use of its card
+        if left and not mail.card and left.metric in self.job.run.series:
+            # Its writer may only have lost the use of its card.
+            declared = replace(declared, metric=left.metric, mode=left.mode)
         step = forgiven_step(mail, self.job.own_journal) if mail.journal else None
         if step is None or (not mail.card and self._is_before(step)):
             return declared
@@ -151,13 +148,9 @@ class Watched:
             return name is None
         return earlier.restarts == run.restarts and len(earlier.series[name]) == len(run.series[name])
 
-    def _while_alive(self) -> Verdict:
-        found = [finding for finding in self._verdict.findings if finding.code not in _OF_ENDED_RUNS]
-        return replace(self._verdict, findings=(self._stalled, *found) if self._stalled else tuple(found))
-
     def _doubt(self, rule: Rule, mail: Mail, now: float) -> str | None:
         """Why a rule that holds must not be acted on yet."""
-        verdict, run, series = self._verdict, self.job.run, self._evidence()
+        verdict, run, series = self._verdict, self.job.run, self._evidence(rule)
         if self.job.is_rewritten(now):
             return "the log is being rewritten"
         if verdict.due and verdict.due.step == (declared_by(mail).planned_steps or run.planned_steps):
@@ -168,9 +161,6 @@ class Watched:
             return "no evaluation since the job last started"
         if finding_of(verdict, "diverged"):
             return None
-        own = mail.card.metric if mail.card else None
-        if own and not rule.metric and verdict.metric and find_series(run, own) != verdict.metric.name:
-            return f"the job keeps its best by {own}; name --metric to stop it by another"
         if rule.on_plateau == "cut-lr" and mail.lr_scale < mail.applied_scale:
             return f"the job has not taken up the rate cut to ×{mail.lr_scale:g}"
         return None
@@ -178,15 +168,12 @@ class Watched:
     def _next_scale(self, rule: Rule, mail: Mail) -> float | None:
         return None if finding_of(self._verdict, "diverged") else next_scale(rule, mail.applied_scale)
 
-    def _evidence(self) -> Series | None:
+    def _evidence(self, rule: Rule) -> Series | None:
         """The series on which the stop that is due rests."""
-        verdict, evaluations = self._verdict, self._evaluations()
-        if not verdict.due or not finding_of(verdict, "diverged"):
-            return evaluations
-        losses = map(self._current, (verdict.training_loss, verdict.validation_loss))
-        known = [series for series in (*losses, evaluations) if series]
-        at_step = [series for series in known if series.steps[-1] == verdict.due.step]
-        return next(iter(at_step or known), None)
+        verdict = self._verdict
+        if rule.is_auto and finding_of(verdict, "diverged"):
+            return self._current(verdict.training_loss) or self._current(verdict.validation_loss)
+        return self._evaluations()
 
     def _pace(self) -> float:
         """Seconds between the last evaluations, by the log's own clock."""
