@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from esmon.logs.points import Column, Points, Start
 
 # A live log arrives a few points at a time, and each arrival weighs a kilobyte until it is filed by name.
-_CRUMB, _MOST_CRUMBS = 64, 128
+_CRUMB, _MOST_CRUMBS = 64, 24
 
 
 class _GrowingColumn:
