@@ -1,10 +1,69 @@
 """Opens the dashboard, and lends it what only the command line may do."""
 
-from esmon.monitor.live import Monitor
+import codecs
+import locale
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from esmon.cli import config
+from esmon.settings import Rule
+from esmon.tui.acts import Acts, LiveActs
 from esmon.tui.app import Dashboard
+from esmon.tui.desk import Desk, Shell
+from esmon.tui.dialogs.rule import typed
+from esmon.tui.feed import Source
+
+if TYPE_CHECKING:
+    from esmon.monitor.live import Monitor
+
+_SCREEN_FLAGS = ("--auto-stop", "--ascii")
+_SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits its turn while logs are read
 
 
-def open_dashboard(monitor: Monitor, title: str) -> int | None:
-    dashboard = Dashboard(monitor, title=title)
+def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int | None:
+    command = partial(plain_command, sys.argv[1:], monitor.paths, monitor.rule)
+    shell = Shell(parse_rule, lambda rule: config.save(rule, monitor.paths), command)
+    return show(monitor, lambda desk: LiveActs(desk, monitor, shell), title, ascii)
+
+
+def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) -> int | None:
+    encodings = {codecs.lookup(name).name for name in (locale.getencoding(), sys.stdout.encoding)}
+    asked = os.environ.get("ESMON_ASCII", "").lower() not in ("", "0", "false", "no")
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    dashboard = Dashboard(source, acts, title, ascii or asked or encodings != {"utf-8"})
     dashboard.run()
     return dashboard.return_code
+
+
+def parse_rule(given: dict[str, str]) -> Rule:
+    return Rule(**config.parsed(given))
+
+
+def plain_command(arguments: Sequence[str], paths: Sequence[Path], first: Rule, rule: Rule) -> str:
+    """The command that began this watch under the rule `first`, made to go on under `rule` with no terminal.
+
+    Only the settings that were edited become flags, since a flag also beats the overrides in esmon.toml.
+    """
+    words = list(arguments)
+    if not set(paths) <= set(map(Path, words)):  # another command opened the dashboard
+        words, first = list(map(str, paths)), Rule()
+    edited = {name: value for name, value in vars(rule).items() if value != getattr(first, name)}
+    flags = {f"--{name.replace('_', '-')}": name for name in edited}
+    end = words.index("--") if "--" in words else len(words)
+    kept: list[str] = []
+    given = iter(words[:end])
+    for word in given:
+        flag, has_value, _ = word.partition("=")
+        if (name := flags.get(flag)) and not has_value and not isinstance(edited[name], bool):
+            next(given, None)
+        elif not name and flag not in _SCREEN_FLAGS:
+            kept.append(word)
+    for flag, name in flags.items():
+        if edited[name] is not None:
+            kept.append(f"{flag}={typed(rule).get(name, str(edited[name]).lower())}")
+    return f"nohup {shlex.join(['esmon', *kept, '--auto-stop', '--plain', *words[end:]])} &"

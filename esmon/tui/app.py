@@ -1,44 +1,227 @@
-"""The dashboard: runs a monitor for as long as it is open, and shows what that publishes."""
+"""The dashboard: runs a monitor for as long as it is open, shows what that publishes, and hands out keys."""
 
 import asyncio
+import time
 import traceback
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
 
 from rich.text import Text
-from textual.app import App
-from textual.binding import BindingType
+from textual import events
+from textual.app import App, ComposeResult
+from textual.filter import LineFilter
 
 from esmon.errors import EsmonError
 from esmon.monitor.snapshot import Snapshot
 from esmon.report.text import printable
+from esmon.tui.acts import Acts
+from esmon.tui.ascii_only import AsciiOnly
+from esmon.tui.bars import BottomBar, TopBar
+from esmon.tui.compare.page import ComparePage
+from esmon.tui.desk import Desk, Page
+from esmon.tui.dialogs.dialog import Complaint, Dialog, DialogBox
+from esmon.tui.dialogs.help import Help
 from esmon.tui.feed import Feed, Source
-from esmon.tui.overview import Overview
-from esmon.tui.panel import Panel
+from esmon.tui.keys import Key, find
+from esmon.tui.line import text
+from esmon.tui.look import BOLD, GOOD
+from esmon.tui.overview.listing import Listing
+from esmon.tui.overview.page import Overview
+from esmon.tui.panel import Panel, fault
+from esmon.tui.run.page import RunPage
 
-SHORTEST_REST, LONGEST_REST = 0.2, 1.0  # seconds between two snapshots on screen; keys do not wait
+SHORTEST_REST, LONGEST_REST = 0.2, 3.0  # seconds between two snapshots on screen; a key cuts it short
 BYTES_A_SECOND = 8000  # what a slow SSH link carries with ease
+REMARK_SECONDS, AGE_SECONDS = 5, 15
 NOT_WATCHING = "esmon is no longer watching, and will stop no job."
+_T = TypeVar("_T")
 
 
-class Dashboard(App[None]):
+class Dashboard(App[None], inherit_bindings=False):
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
-    BINDINGS: ClassVar[list[BindingType]] = [("q,ctrl+c", "quit", "Quit")]
 
-    def __init__(self, monitor: Source, title: str) -> None:
+    def __init__(self, source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool = False) -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours, be they dark or light
-        self._feed = Feed(monitor)
-        self._overview = Overview(title, monitor.rule, monitor.armed)
+        self.snapshot = Snapshot(armed=source.armed, loading=(0, 0))
+        self._source, self._feed, self._acts = source, Feed(source), acts(self)
+        self._ascii = AsciiOnly(enabled=ascii)
+        self._listing = Listing()
+        self._overview = Overview(self, self._listing, title)
+        self._run, self._compare = RunPage(self, self._listing), ComparePage(self, self._listing)
+        self._page: Page = self._overview
+        self._top, self._bottom, self._box = TopBar(title), BottomBar(), DialogBox()
+        self._dialogs: list[Dialog] = []
+        self._remark, self._remark_until = "", 0.0
+        self._hurry = asyncio.Event()
+        self._is_updating = False
 
-    def get_default_screen(self) -> Overview:
-        return self._overview
+    def compose(self) -> ComposeResult:
+        yield from (self._top, self._overview, self._run, self._compare, self._bottom, self._box)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *[self._ascii] * self._ascii.enabled]
+
+    def on_mount(self) -> None:
+        self.update()
 
     def on_ready(self) -> None:
         self.run_worker(self._follow())
+        self.set_interval(AGE_SECONDS, self.update)
 
     def on_unmount(self) -> None:
         self._feed.close()
+
+    def on_resize(self) -> None:
+        self.call_later(self.update)
+
+    def on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        self.press(
+            event.character if event.character and event.is_printable and event.key != "space" else event.key
+        )
+
+    def on_paste(self, event: events.Paste) -> None:
+        """Pasted text goes into a field, and is never taken for keys."""
+        if field := self._layer.field:
+            for character in " ".join(event.text.split()):
+                field.edit(character)
+            self.update()
+
+    def on_click(self, event: events.Click) -> None:
+        if name := event.style.meta.get("key"):
+            is_for_layer = event.widget is not self._top or not (self._dialogs or self._page.field)
+            if is_for_layer and event.chain == 1:
+                self.press(name)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.press("down")
+
+    def on_mouse_scroll_up(self) -> None:
+        self.press("up")
+
+    # The desk that pages and dialogs are given.
+
+    def press(self, name: str) -> None:
+        self._remark = ""
+        self._hurry.set()
+        with self._carrying_on():
+            field = self._layer.field
+            if not (field and field.edit(name)) and (key := find(self._keys(), name)):
+                key.action()
+        self.update()
+
+    def open(self, dialog: Dialog) -> None:
+        self._dialogs.append(dialog)
+
+    def close(self) -> None:
+        self._dialogs.pop()
+
+    def say(self, text: str) -> None:
+        self._remark, self._remark_until = text, time.monotonic() + REMARK_SECONDS
+
+    def complain(self, text: str) -> None:
+        if not isinstance(complaint := self._layer, Complaint):
+            self.open(complaint := Complaint(self))
+            self.bell()
+        if text not in complaint.causes:
+            complaint.causes.append(text)
+
+    def expect(self, outcome: Future[_T], then: Callable[[_T], object] | None = None) -> None:
+        def settle(done: asyncio.Future[_T]) -> None:
+            with self._carrying_on():
+                result = done.result()
+                if then:
+                    then(result)
+            self._hurry.set()
+            if not self._is_updating:  # a thousand orders may come back at once
+                self._is_updating = self.call_later(self.update)
+
+        asyncio.wrap_future(outcome).add_done_callback(settle)
+
+    def update(self) -> None:
+        self._is_updating = False
+        with self._carrying_on():
+            self._page.update()
+            for dialog in self._dialogs[-1:]:
+                dialog.update()
+        with self._carrying_on():
+            self._top.show(self.snapshot, self._acts.corner())
+            is_news = self._remark and time.monotonic() < self._remark_until
+            prompt = text(self._remark, GOOD + BOLD) if is_news else self._page.prompt()
+            keys, rule = ([], "") if self._dialogs else (self._keys(), str(self._source.rule))
+            self._bottom.show(prompt, keys, "" if self._page.field else rule)
+        for panel in self._page.query(Panel):
+            panel.veil(bool(self._dialogs))
+        self._box.show(self._dialogs[-1] if self._dialogs else None, self.size)
+
+    @property
+    def _layer(self) -> Dialog | Page:
+        return self._dialogs[-1] if self._dialogs else self._page
+
+    def _keys(self) -> list[Key]:
+        """Hints are shown in this order, and the first key of a name wins."""
+        leave = partial(self._acts.leave, self._quit)
+        if self._dialogs or self._page.field:
+            return [*self._layer.keys(), Key("ctrl+c ctrl+q", leave)]
+        acts, own = self._acts.keys(self._page.targets()), self._page.keys()
+        general = [
+            Key("A", self._switch_ascii, "ASCII only, or not"),
+            Key("?", self._help, "this help", "help"),
+        ]
+        if self._page is not self._overview:
+            back = Key(
+                "escape backspace q", partial(self._turn_to, self._overview), "back to the table", "back"
+            )
+            keys = [*acts, *own] if self._acts.come_first else [*own, *acts]
+            return [*keys, *general, back, Key("ctrl+c ctrl+q", leave, "quit")]
+        pages = [
+            Key("enter", partial(self._turn_to, self._run), "open the run", "open"),
+            Key("c", partial(self._turn_to, self._compare), "compare the marked runs", "compare"),
+        ] * bool(self._listing.runs)
+        return [
+            *pages[:1],
+            *acts,
+            *pages[1:],
+            *own,
+            *general,
+            Key("q ctrl+c ctrl+q", leave, "quit; jobs carry on", "quit"),
+        ]
+
+    def _turn_to(self, page: Page) -> None:
+        if page is self._run:
+            self._listing.move(0)  # from here on the selection stays on this run
+        elif page is self._compare:
+            self._compare.choose()
+        self._page.display, page.display, self._page = False, True, page
+
+    def _help(self) -> None:
+        self.open(Help(self, self._keys()))
+
+    def _switch_ascii(self) -> None:
+        self._ascii.enabled = not self._ascii.enabled
+        for widget in self.screen.query("*"):
+            widget.refresh()
+
+    def _quit(self) -> None:
+        command = self._acts.command(self._source.rule) if self._source.armed else None
+        self.exit(
+            message=Text(f"{NOT_WATCHING} To go on:\n{printable(command)}", overflow="ignore", no_wrap=True)
+            if command
+            else None
+        )
+
+    @contextmanager
+    def _carrying_on(self) -> Iterator[None]:
+        """Auto-stop ends with the dashboard, so a fault in it is shown and outlived."""
+        try:
+            yield
+        except Exception as error:
+            self.complain(str(error) if isinstance(error, EsmonError) else fault(error))
 
     async def _follow(self) -> None:
         """However the monitor ends, so does the dashboard: it must never look armed when it is not."""
@@ -57,8 +240,15 @@ class Dashboard(App[None]):
     async def _show(self, snapshot: Snapshot) -> None:
         """Show it and rest: the more that changed on screen, the longer."""
         panels = list(self.screen.query(Panel))
-        before = sum(panel.bytes_sent for panel in panels)
-        self._overview.show(snapshot)
-        await asyncio.sleep(SHORTEST_REST)  # the chart is drawn meanwhile
-        sent = sum(panel.bytes_sent for panel in panels) - before
-        await asyncio.sleep(min(sent / BYTES_A_SECOND, LONGEST_REST) - SHORTEST_REST)
+        before, began = sum(panel.bytes_sent for panel in panels), time.monotonic()
+        self.snapshot, self._overview.notice.has_looked = snapshot, not snapshot.loading
+        with self._carrying_on():
+            self._listing.show(snapshot.runs)
+        self.update()
+        self._hurry.clear()
+        rest = SHORTEST_REST  # the charts are drawn meanwhile
+        while not self._hurry.is_set() and (left := began + rest - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), left)
+            sent = sum(panel.bytes_sent for panel in panels) - before
+            rest = min(sent / BYTES_A_SECOND, LONGEST_REST)

@@ -3,10 +3,11 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol
 
-from esmon.monitor.snapshot import Snapshot
+from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.settings import Rule
 
 CLOSE_SECONDS = 5  # a hung network file system must not keep the user from leaving
@@ -26,6 +27,10 @@ class Source(Protocol):
 
     def close(self) -> None:
         """Make `run` return. Called from another thread."""
+
+    def use(self, rule: Rule) -> Future[None]: ...
+
+    def preview(self, rule: Rule) -> Future[tuple[RunSnapshot, ...]]: ...
 
 
 class Feed:

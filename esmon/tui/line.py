@@ -1,9 +1,14 @@
 """A line of styled text. Segments are never parsed, so markup in a name stays text."""
 
-from rich.cells import cell_len, set_cell_size
-from rich.segment import Segment
+import re
+from itertools import zip_longest
 
-from esmon.tui.look import DIM, PLAIN
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from esmon.report.text import printable
+from esmon.tui.look import BOLD, DIM, FAINT, PLAIN
 
 Line = list[Segment]
 
@@ -50,3 +55,49 @@ def flow(entries: list[Line], width: int) -> list[Line]:
         else:
             lines.append(entry)
     return lines
+
+
+def wrap(line: Line, width: int, indent: int = 0) -> list[Line]:
+    """Broken between words, and within one that is longer than a line."""
+    width = max(width, indent + 2)
+    lines: list[Line] = [[]]
+    room = width
+    for words, style, _ in line:
+        for word in re.findall(r"\S+ *|\s+", words):
+            for piece in chop_cells(word, width - indent):
+                if cell_len(piece.rstrip()) > room:
+                    lines.append([gap(indent)])
+                    room = width - indent
+                lines[-1].append(Segment(piece if cell_len(piece) <= room else piece.rstrip(), style))
+                room -= cell_len(piece)
+    return [list(Segment.simplify(each)) for each in lines]
+
+
+def beside(left: list[Line], width: int, right: list[Line]) -> list[Line]:
+    """Two blocks of lines side by side. The left one is `width` wide."""
+    return [[*fit(a or [], width), *(b or [])] for a, b in zip_longest(left, right)]
+
+
+def filled(lines: list[Line], height: int) -> list[Line]:
+    """Exactly `height` lines."""
+    return [*lines, *[[]] * (height - len(lines))][: max(height, 0)]
+
+
+def tabulate(rows: list[list[Line]], most: int = 32) -> list[Line]:
+    """Cells in columns, each as wide as it needs up to `most`. The last one runs on."""
+    widths = [min(max(map(length, column)), most) for column in zip(*rows, strict=True)]
+    return [join([*map(fit, row[:-1], widths), row[-1]], "  ") for row in rows]
+
+
+def heading(title: str, width: int) -> Line:
+    return [Segment(f"{title} ", DIM + BOLD), Segment("─" * (width - cell_len(title) - 1), FAINT)]
+
+
+def text(words: str, style: Style = PLAIN) -> Line:
+    """Words from anywhere, a log included."""
+    return [Segment(printable(words), style)]
+
+
+def meter(share: float, width: int, style: Style) -> Line:
+    full = round(min(max(share, 0), 1) * width)
+    return [Segment("▰" * full, style), Segment("▱" * (width - full), DIM)]

@@ -12,30 +12,35 @@ from esmon.monitor.snapshot import State
 PLAIN = Style()
 BOLD = Style(bold=True)
 DIM = Style(dim=True)
+FAINT = Style(color="bright_black")  # for rules and borders, never for words
 SELECTED = Style(bold=True, reverse=True)
 GOOD = Style(color="green")
 WARNING = Style(color="yellow")
 BAD = Style(color="red")
 ACCENT = Style(color="cyan")
 SECOND = Style(color="magenta")
+THIRD = Style(color="blue")
 
 STATES = {
-    State.STOP_NOW: ("■", BAD + BOLD),
-    State.REQUESTED: ("▷", SECOND + BOLD),
-    State.SEEN: ("▶", SECOND + BOLD),
-    State.FAILED: ("✗", BAD),
-    State.HELD: ("◐", WARNING + BOLD),
-    State.WAITING: ("◔", WARNING),
-    State.IMPROVING: ("●", GOOD),
-    State.UNJUDGED: ("○", PLAIN),
-    State.INTERRUPTED: ("◌", WARNING),
-    State.RESTORED: ("✓", GOOD + BOLD),
-    State.STOPPED: ("□", PLAIN),
-    State.FINISHED: ("✓", PLAIN),
-    State.QUIET: ("·", DIM),
+    "stop now": ("■", BAD + BOLD),
+    "diverged": ("✗", BAD + BOLD),
+    "requested": ("▷", SECOND + BOLD),
+    "seen": ("▶", SECOND + BOLD),
+    "failed": ("✗", BAD),
+    "dead": ("†", BAD),
+    "stalled": ("‖", WARNING + BOLD),
+    "held": ("◐", WARNING + BOLD),
+    "waiting": ("◔", WARNING),
+    "improving": ("●", GOOD),
+    "unjudged": ("○", PLAIN),
+    "interrupted": ("◌", WARNING),
+    "restored": ("✓", GOOD + BOLD),
+    "stopped": ("□", PLAIN),
+    "finished": ("✓", PLAIN),
+    "quiet": ("·", DIM),
 }
 
 
 def badge(state: State) -> Segment:
-    glyph, style = STATES[state]
+    glyph, style = STATES.get(state, ("?", WARNING))
     return Segment(f"{glyph} {state}", style)

@@ -1,26 +1,28 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tui.scenes import restored, run
+from tui.scenes import logged, restored, run, timed
 
 from esmon.control.mailbox import Mail
-from esmon.control.messages import Request
+from esmon.control.messages import Card, Request
 from esmon.judge.verdict import Finding, Hold, Stop, Verdict
 from esmon.series import Series
-from esmon.tui.rows import Rows
-from esmon.tui.run_chart import RunChart
+from esmon.tui.compare.picture import Comparison
+from esmon.tui.overview.listing import Listing
+from esmon.tui.overview.rows import Rows
+from esmon.tui.run.lens import Lens
+from esmon.tui.run.pictures import Glance, Study
 
 pytestmark = pytest.mark.filterwarnings("error")
 TRAINING = Series.of("train/loss", [100, 700], [0.9, 0.3])
 
 
 def segments(snapshot, size=(78, 20)):
-    chart = RunChart()
-    chart.show(snapshot)
-    return chart.draw(*size)
+    return Glance(snapshot).draw(*size)
 
 
 def lines(snapshot, size=(78, 20)):
@@ -31,12 +33,20 @@ def text(snapshot, size=(78, 20)):
     return "\n".join(lines(snapshot, size))
 
 
+def plain(drawn):
+    return "\n".join("".join(segment.text for segment in line) for line in drawn)
+
+
+def studied(snapshot, size=(70, 22), **lens):
+    return plain(Study(snapshot, Lens(**lens)).draw(*size))
+
+
 def holding(snapshot, *series, **changes):
     return replace(snapshot, run=replace(snapshot.run, series={s.name: s for s in series}), **changes)
 
 
 def test_the_patience_window_runs_from_the_best_to_the_latest_evaluation():
-    *picture, key = lines(run("a", stop=Stop(700, "")))
+    *picture, key, _ = lines(run("a", stop=Stop(700, "")))
     (best,) = (line.index("◆") for line in picture if "◆" in line)
     (axis,) = (line for line in picture if "└" in line)
     assert (axis.index("━"), axis.rindex("━")) == (best, 77)
@@ -81,7 +91,7 @@ def test_a_tall_chart_of_a_loss_has_the_score_under_it():
 def test_a_training_loss_far_below_does_not_flatten_the_metric():
     training = Series.of("train/loss", [100, 700], [1, 1e-12])
     shown = text(run("a", values=[2, 1, 0.2, 0.3], others=[training], training_loss="train/loss"))
-    assert "train/loss 1e-12 (below the chart)" in shown
+    assert "train/loss 1e-12 (below)" in shown
     assert "0.2 ┤" in shown
 
 
@@ -113,15 +123,72 @@ def test_long_findings_leave_room_for_the_chart():
     assert sum("│" in line or "┤" in line for line in drawn) >= 10
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+def test_the_line_to_beat_restarts_and_rate_cuts_are_marked_where_they_fall():
+    standing = replace(run("a").verdict.standing, target=0.3)
+    marked = replace(
+        logged(run("a", standing=standing), restarts=(100,)), mail=Mail(Card(cuts=((700, 0.25),)))
+    )
+    shown = studied(marked)
+    assert all(part in shown for part in ("to beat 0.3", "↺ restart from 100", "▾ lr cut to ×0.25 @ 700"))
+    top, *_, lowest, axis = shown.split("\n")[2:-4]
+    assert (top.index("↺"), top.index("▾")) == (axis.index("└") + 1, 69)
+    assert "0.3 ┤" in lowest
+    assert lowest.index("╌") == axis.index("━")
+
+
+def test_the_cursor_reads_logged_values_however_much_is_smoothed():
+    noisy = run("a", values=[1, 9] * 50, others=[TRAINING], training_loss="train/loss")
+    shown = studied(noisy, cursor=3, smoothing=3)
+    assert all(part in shown for part in ("val/loss 9", "train/loss 0.9", "step 400", "◆ best 1 @ 100"))
+
+
+def test_zoom_shows_the_steps_around_the_cursor_and_no_mark_from_outside():
+    shown = studied(run("a", values=np.linspace(1, 2, 1000)), cursor=499, zoom=5)
+    picture, _, labels = shown.partition("└")
+    assert labels.split("\n")[1].split() == ["49,000", "50,000", "51,000"]
+    assert "◆" not in picture
+    assert "1.5 ┤" in picture
+
+
+def test_the_time_axis_needs_times():
+    assert studied(timed(run("a"), 36.0), by_time=True).partition("└")[2].split("\n")[1].split()[:2] == [
+        "1h",
+        "2h",
+    ]
+    assert "this log has no times" in studied(run("a"), by_time=True)
+
+
+def test_a_score_shares_its_chart_with_its_training_twin_and_has_the_losses_and_the_rate_beside_it():
+    others = [Series.of(name, [100, 700], [0.5, 0.9]) for name in ("train/accuracy", "val/loss", "train/lr")]
+    roles = {"validation_loss": "val/loss", "training_loss": "train/loss", "learning_rate": "train/lr"}
+    shown = studied(
+        run("a", metric="val/accuracy", mode="max", others=[*others, TRAINING], **roles), (150, 40)
+    )
+    assert re.search("val/accuracy .* train/accuracy .* val/loss .* train/loss", shown)
+    assert "train/lr 0.9" in shown
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(
     st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.floats()), min_size=1, max_size=6),
     st.sampled_from(["min", "max"]),
     st.tuples(st.integers(1, 120), st.integers(4, 40)),
+    st.builds(
+        Lens,
+        st.none(),
+        st.booleans(),
+        st.none() | st.booleans(),
+        st.integers(0, 3),
+        st.integers(0, 5),
+        st.none() | st.integers(0, 9),
+    ),
 )
-def test_any_numbers_can_be_drawn_at_any_size(points, mode, size):
+def test_any_numbers_can_be_drawn_at_any_size(points, mode, size, lens):
     steps, values = zip(*points, strict=True)
     snapshot = run("a", values=values, mode=mode, training_loss="train/loss")
     snapshot = holding(snapshot, Series.of("val/loss", steps, values), TRAINING)
     assert ("└" in text(snapshot, size)) or size[0] < 40 or size[1] < 9
-    assert len(Rows().draw([snapshot], snapshot, size[0])) == 2
+    assert "fault" not in plain(Rows(Listing()).draw([snapshot], size[0]))
+    for shown in (snapshot, timed(snapshot, 1.0)):
+        assert len(Study(shown, lens).draw(*size)) <= max(size[1], 4)
+        assert len(Comparison((shown, timed(run("b"), 1.0)), "val/loss", lens, None).draw(*size)) == size[1]

@@ -13,8 +13,9 @@ from esmon.tui.line import Line
 from esmon.tui.look import BAD, BOLD, DIM
 
 AXIS_ROWS = 2
+TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 GUTTER = 6  # the least room for value labels: charts above one another then line up
-UPRIGHT, STRETCH, BROKEN = "┆", "━", "!"
+UPRIGHT, LEVEL, STRETCH, BROKEN = "┆", "╌", "━", "!"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,17 @@ class Upright:
 
     x: float
     style: Style
+    top: str = UPRIGHT  # a glyph that tells it from the others
+    stem: str = UPRIGHT
+
+
+@dataclass(frozen=True)
+class Level:
+    """A line from `x` to the right edge, behind the curves."""
+
+    x: float
+    y: float
+    style: Style
 
 
 @dataclass(frozen=True)
@@ -60,13 +72,14 @@ class Plot:
     marks: tuple[Mark, ...] = ()
     uprights: tuple[Upright, ...] = ()
     stretches: tuple[Stretch, ...] = ()
+    levels: tuple[Level, ...] = ()
+    in_seconds: bool = False  # x is a time, not a step
 
 
 def draw(plot: Plot, width: int, height: int) -> list[Line]:
     """Exactly `height` lines of `width` cells, or none where a chart does not fit."""
     rows = height - AXIS_ROWS
-    labels = {tick: _label(tick) for tick in plot.y.ticks(min(rows // 2 + 1, 9))}
-    left = max([GUTTER, *map(len, labels.values())]) + 2
+    labels, left = _value_labels(plot, rows)
     if rows < 2 or width - left < 8:
         return []
     frame = _Frame(plot, Canvas(width, height), left, width - left, rows)
@@ -74,6 +87,28 @@ def draw(plot: Plot, width: int, height: int) -> list[Line]:
     frame.draw_step_axis()
     frame.draw_content()
     return frame.canvas.lines()
+
+
+def x_at(plot: Plot, width: int, height: int, column: int) -> float:
+    """What `draw` puts in that column."""
+    _, left = _value_labels(plot, height - AXIS_ROWS)
+    return plot.x.low + (plot.x.high - plot.x.low) * (column - left + 0.5) / max(width - left, 1)
+
+
+def _value_labels(plot: Plot, rows: int) -> tuple[dict[float, str], int]:
+    """The labels, and the columns that they and their axis take."""
+    labels = {tick: _label(tick) for tick in plot.y.ticks(min(max(rows // 2 + 1, 3), rows, 9))}
+    return labels, max([GUTTER, *map(len, labels.values())]) + 2
+
+
+def _x_labels(plot: Plot, columns: int) -> dict[float, str]:
+    if plot.in_seconds:
+        span = plot.x.high - plot.x.low
+        size, unit = next((pair for pair in TIME_UNITS if span >= 2 * pair[0]), TIME_UNITS[-1])
+        ticks = Scale(plot.x.low / size, plot.x.high / size).ticks(columns // 8)
+        return {tick * size: f"{_label(tick)}{unit}" for tick in ticks}
+    room = max(len(f"{end:,.0f}") for end in (plot.x.low, plot.x.high))
+    return {tick: f"{tick:,.0f}" for tick in plot.x.ticks(max(columns // (room + 5), 2), whole=True)}
 
 
 def _label(tick: float) -> str:
@@ -99,10 +134,9 @@ class _Frame:
 
     def draw_step_axis(self) -> None:
         self.canvas.write(self.left - 1, self.rows, "└" + "─" * self.columns, DIM)
-        room = max(len(f"{end:,.0f}") for end in (self.plot.x.low, self.plot.x.high))
         free = 0
-        for tick in self.plot.x.ticks(self.columns // (room + 5), whole=True):
-            text, column = f"{tick:,.0f}", self._column(tick)
+        for tick, text in _x_labels(self.plot, self.columns).items():
+            column = self._column(tick)
             start = min(column - len(text) // 2, self.left + self.columns - len(text))
             if start >= free:
                 self.canvas.write(column, self.rows, "┬", DIM)
@@ -110,16 +144,28 @@ class _Frame:
                 free = start + len(text) + 1
 
     def draw_content(self) -> None:
+        x, y = self.plot.x, self.plot.y
+        uprights = [upright for upright in self.plot.uprights if upright.x in x]
         for stretch in self.plot.stretches:
-            start, end = self._column(stretch.start), self._column(stretch.end)
-            self.canvas.write(start, self.rows, STRETCH * (end - start + 1), stretch.style)
-        for upright in self.plot.uprights:
+            if stretch.start <= x.high and stretch.end >= x.low:
+                start, end = self._column(stretch.start), self._column(stretch.end)
+                self.canvas.write(start, self.rows, STRETCH * (end - start + 1), stretch.style)
+        for level in self.plot.levels:
+            if level.y in y and level.x <= x.high:
+                self.canvas.write(
+                    self._column(level.x), self._row(level.y), LEVEL * self.columns, level.style
+                )
+        for upright in uprights:
             for row in range(self.rows):
-                self.canvas.write(self._column(upright.x), row, UPRIGHT, upright.style)
+                self.canvas.write(self._column(upright.x), row, upright.stem, upright.style)
         for curve in self.plot.curves:
             self._draw_curve(curve)
+        for upright in uprights:
+            if upright.top != upright.stem:
+                self.canvas.write(self._column(upright.x), 0, upright.top, upright.style)
         for mark in self.plot.marks:
-            self.canvas.write(self._column(mark.x), self._row(mark.y), mark.glyph, mark.style)
+            if mark.x in x and mark.y in y:
+                self.canvas.write(self._column(mark.x), self._row(mark.y), mark.glyph, mark.style)
 
     def _draw_curve(self, curve: Curve) -> None:
         across, down = self.columns * ACROSS, self.rows * DOWN

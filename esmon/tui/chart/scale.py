@@ -27,6 +27,9 @@ class Scale:
             return cls(low - margin, high + margin, log)
         return cls(low, high, log)
 
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
     def place(self, values: ArrayLike, size: int) -> Floats:
         """0 for `low` to `size - 1` for `high`. What lies outside comes just outside; NaN stays NaN."""
         low, high = self._warp([self.low, self.high])

@@ -56,3 +56,42 @@ def sweeps(x: Ints | Floats, y: Floats) -> Iterator[tuple[Ints | Floats, Floats]
         yield x[order], y[order]
     elif len(x):
         yield from zip(np.split(x, falls), np.split(y, falls), strict=True)
+
+
+def within(x: Ints | Floats, y: Floats, low: float, high: float) -> tuple[Ints | Floats, Floats]:
+    """The points from `low` to `high`, and those at which the curve crosses the two."""
+    if not len(x) or low <= x.min() <= x.max() <= high:
+        return x, y
+    xs, ys = [np.empty(0)], [np.empty(0)]
+    for steps, values in sweeps(x, y):
+        start, end = np.count_nonzero(steps < low), np.count_nonzero(steps <= high)
+        if start < len(steps) and end > 0:
+            around = slice(max(start - 1, 0), end + 1)
+            xs.append(steps[around].astype(float).clip(low, high))
+            ys.append(values[around].astype(float))
+            for side, pair in ((0, slice(2)), (-1, slice(-2, None))):
+                if xs[-1][side] != steps[around][side]:
+                    ys[-1][side] = np.interp(xs[-1][side], steps[around][pair], values[around][pair])
+    return np.concatenate(xs), np.concatenate(ys)
+
+
+def smoothed(values: Floats, share: float) -> Floats:
+    """The mean of each value and its neighbours, over `share` of them all. What is not finite stays."""
+    finite = np.isfinite(values)
+    reach = max(round(len(values) * share / 2), 1)
+    at = np.arange(len(values))
+    reach_at = np.minimum(np.minimum(at, at[::-1]), reach)  # narrower at the ends, which then do not lag
+    start, end = at - reach_at, at + reach_at + 1
+    with np.errstate(all="ignore"):
+        sums = np.concatenate(([0], np.cumsum(np.where(finite, values, 0), dtype=float)))
+        counts = np.concatenate(([0], np.cumsum(finite)))
+        means = (sums[end] - sums[start]) / (counts[end] - counts[start])
+    return np.where(finite & np.isfinite(means), means, values)
+
+
+def extent(values: Floats) -> tuple[float, float] | None:
+    """Of the finite values."""
+    if not len(values):
+        return None
+    whole = thin(values, split_evenly(len(values), 1))
+    return None if np.isnan(whole.low[0]) else (float(whole.low[0]), float(whole.high[0]))

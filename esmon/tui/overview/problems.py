@@ -1,19 +1,14 @@
-"""File problems: the first few under the runs, and all of them on a screen of their own."""
+"""File problems: the first few under the runs, and all of them in a dialog."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from rich.cells import cell_len
 from rich.segment import Segment
-from textual.app import ComposeResult
-from textual.binding import BindingType
-from textual.containers import VerticalScroll
-from textual.screen import ModalScreen
-from textual.widgets import Static
 
 from esmon.report.text import printable
 from esmon.series import Problem
-from esmon.tui.line import Line, shorten, spread
+from esmon.tui.dialogs.dialog import MOST_LISTED, Dialog, rest
+from esmon.tui.line import Line, gap, shorten, spread, text, wrap
 from esmon.tui.look import BOLD, PLAIN, WARNING
 from esmon.tui.panel import Panel
 
@@ -40,18 +35,12 @@ class ProblemLines(Panel):
         return lines
 
 
-class ProblemList(VerticalScroll):
-    BINDINGS: ClassVar[list[BindingType]] = [("j", "scroll_down", "Down"), ("k", "scroll_up", "Up")]
-    BORDER_TITLE = "File problems"
-    BORDER_SUBTITLE = "esc close"
+class ProblemList(Dialog):
+    title, style, opener = "File problems", WARNING, "p"
 
-
-class ProblemScreen(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [("escape,p,q", "dismiss", "Close")]
-
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        super().__init__()
-        self._text = "\n".join(f"{printable(str(p.path))}\n  {printable(p.message)}" for p in problems)
-
-    def compose(self) -> ComposeResult:
-        yield ProblemList(Static(self._text, markup=False))
+    def body(self, width: int) -> list[Line]:
+        lines = []
+        for problem in self.desk.snapshot.problems[:MOST_LISTED]:
+            lines += wrap(text(str(problem.path), WARNING), width)
+            lines += wrap([gap(2), *text(problem.message)], width, indent=2)
+        return lines + rest(len(self.desk.snapshot.problems))

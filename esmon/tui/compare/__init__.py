@@ -1,0 +1,1 @@
+"""Several runs on one chart, ranked at an equal budget."""

@@ -1,0 +1,1 @@
+"""The first screen: every run on a line, the most urgent first."""

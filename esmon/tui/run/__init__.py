@@ -1,0 +1,1 @@
+"""One run: its charts, and the notes that explain them."""
