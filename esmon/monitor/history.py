@@ -24,10 +24,8 @@ def is_seen(mail: Mail) -> bool:
     return mail.stage is Stage.SEEN or bool(mail.stage is Stage.REQUESTED and answered)
 
 
-def forgiven_step(mail: Mail, journal: Sequence[Entry]) -> int | None:
-    """The step of the rule's last request, if that is gone: taken back, or honoured by a job with no card."""
-    if mail.stage or mail.receipt:
-        return None
+def last_firing(mail: Mail, journal: Sequence[Entry]) -> int | None:
+    """The step at which the rule last asked for a stop."""
     asked = [e.step for e in _of_attempt(mail, journal) if e.event == "requested" and e.step is not None]
     return asked[-1] if asked else None
 

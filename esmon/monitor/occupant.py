@@ -54,17 +54,17 @@ class Occupant:
             self._before_start = run
         elif len(run.restarts) > len(old.restarts):
             self.pulse.restarted(now)
-            self._earlier_entries = frozenset(self.written.journal)
+            self.forget_journal()
         if is_news and run.progress > old.progress:
             self.pulse.logged(now)
         if run.progress >= self._most_progress:
             self._most_progress, self._shrunk = run.progress, None
         elif run.progress < old.progress:
             self._shrunk = now
-        elif run.progress > old.progress and self._shrunk is not None and not self.is_rewritten(now):
-            # It has not come back in one go: a new run has taken the file.
-            self._most_progress, self._shrunk = run.progress, None
-            self._earlier_entries = frozenset(self.written.journal)
+
+    def forget_journal(self) -> None:
+        """The log has begun again."""
+        self._earlier_entries = frozenset(self.written.journal)
 
     def check_mail(self, now: float) -> bool:
         """Return whether any control file changed."""

@@ -12,7 +12,7 @@ from esmon.control.messages import Cut, Request
 from esmon.judge import judge
 from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding, Metric, Verdict
-from esmon.monitor.history import forgiven_step
+from esmon.monitor.history import last_firing
 from esmon.monitor.occupant import Occupant, pulseless
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.state import declared_by, describe, finding_of
@@ -49,7 +49,7 @@ class Watched:
         Unless `exact`, a long run's findings may lag its training series a little.
         """
         job = self.job
-        mail, pace = self._mail(), self._pace()
+        mail, pace = self._mail(now), self._pace()
         alive = not mail.receipt and job.pulse.is_alive(pace, now)
         self._has_ended = bool(mail.receipt) or not (alive or job.may_yet_show_life(now))
         self._judge(rule, self._declared(mail), now, exact)
@@ -96,15 +96,19 @@ class Watched:
             target=standing.target if standing else None,
         )
 
-    def _mail(self) -> Mail:
+    def _mail(self, now: float) -> Mail:
         """With no card, only the log can tell that a request was the rule's verdict on an earlier run."""
-        mail = self.job.mail
-        if mail.card or not (request := mail.request) or not request.automatic or request.stop_step is None:
+        job, mail = self.job, self.job.mail
+        if mail.card or not mail.journal:
             return mail
-        entries = (e for e in mail.journal if e.event == "requested" and e.step == request.stop_step)
-        noted = set(entries)
-        is_earlier = noted and noted.isdisjoint(self.job.own_journal)
-        return replace(mail, request=None) if is_earlier or self._is_before(request.stop_step) else mail
+        asked, reached = last_firing(mail, job.own_journal), self._last_step()
+        if asked is not None and reached is not None and reached < asked and not job.is_rewritten(now):
+            job.forget_journal()
+        was_earlier = (
+            last_firing(mail, job.own_journal) is None and last_firing(mail, mail.journal) is not None
+        )
+        is_stale = was_earlier and mail.request and mail.request.automatic
+        return replace(mail, request=None) if is_stale else mail
 
     def _declared(self, mail: Mail) -> Declared:
         """A request that was taken back, or honoured by a job with no card, buys full patience again."""
@@ -113,8 +117,8 @@ class Watched:
         if left and not mail.card and left.metric in self.job.run.series:
             # Its writer may only have lost the use of its card.
             declared = replace(declared, metric=left.metric, mode=left.mode)
-        step = forgiven_step(mail, self.job.own_journal) if mail.journal else None
-        if step is None or (not mail.card and self._is_before(step)):
+        step = None if mail.stage or mail.receipt else last_firing(mail, self.job.own_journal)
+        if step is None:
             return declared
         return replace(declared, patience_from=max(step, declared.patience_from or step))
 
@@ -180,10 +184,6 @@ class Watched:
         series = self._evaluations()
         gaps = np.diff(series.times[-6:]) if series else ()
         return float(np.nan_to_num(np.sort(gaps)[len(gaps) // 2])) if len(gaps) else 0.0
-
-    def _is_before(self, step: int) -> bool:
-        last = self._last_step()
-        return last is not None and last < step
 
     def _last_step(self) -> int | None:
         known = filter(None, (self._evaluations(), self._current(self._verdict.training_loss)))

@@ -1,0 +1,49 @@
+"""`esmon stop --wait` and `esmon demo`, with real jobs."""
+
+import os
+import signal
+
+import psutil
+import pytest
+from stage import ESMON, is_running
+
+from esmon.monitor import pulse
+
+
+def test_waiting_shows_the_stop_seen_and_then_restored(stage):
+    job = stage.trainee()
+    job.turn_on("slow")
+    stage.start(job.command())
+    job.train(1)
+    asker = stage.start([*ESMON, "stop", job.folder, "--wait"])
+    asker.await_line("seen; the job is winding up")
+    job.turn_off("slow")
+    assert asker.wait(60) == 0
+    assert asker.said().endswith(f"stopped; restored step {job.best}\n")
+
+
+def test_a_killed_job_is_not_waited_for(stage, esmon, monkeypatch):
+    monkeypatch.setattr(pulse, "MISSED_BEATS", 0)
+    monkeypatch.setattr(pulse, "LOCAL_LAG", 0.2)
+    job = stage.trainee()
+    process = stage.start(job.command())
+    job.train(1)
+    process.kill()
+    process.wait()
+    status, said, _ = esmon("stop", job.folder, "--wait", "--timeout", 600)
+    assert (status, job.stop.exists()) == (1, True)
+    assert "nobody listening: its heartbeat stands still" in said
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
+def test_the_demo_leaves_no_process_and_no_folder(stage, number, status):
+    (scratch := stage.root / "tmp").mkdir()
+    demo = stage.start([*ESMON, "demo", "--plain"], env=os.environ | {"TMPDIR": str(scratch)})
+    demo.await_line("watching demo")
+    jobs = psutil.Process(demo.pid).children()
+    assert len(jobs) == 4
+    assert list(scratch.iterdir())
+    demo.send_signal(number)
+    assert demo.wait(60) == status
+    assert not any(is_running(job.pid) for job in jobs)
+    assert not list(scratch.iterdir())
