@@ -1,13 +1,14 @@
 """Builds a run from its files."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from esmon.logs.grouping import Files, Layout
 from esmon.logs.hyperparameters import Hyperparameters
 from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
 from esmon.logs.timeline import Timeline
-from esmon.logs.trace import Part
+from esmon.logs.trace import Part, Tapes
 from esmon.series import Problem, Run, Series
 from esmon.vocabulary import role_of
 
@@ -34,25 +35,31 @@ class _LazySeries(Mapping[str, Series]):
         return len(self._homes)
 
 
-def assemble(name: str, layout: Layout, files: Files, earlier: Run | None = None) -> Run:
-    """`earlier`: the run as last built from the same files, which lends what appends cannot change."""
+@dataclass
+class Memory:
+    """What one build of a run leaves to the next from the same files."""
+
+    tapes: Tapes = field(default_factory=Tapes)
+    settings: Hyperparameters | None = None
+
+
+def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = None) -> Run:
+    memory = memory or Memory()
     events, tables = (
         [Part(files[member.path], member.tags(files[member.path])) for member in members]
         for members in (layout.events, layout.tables)
     )
-    timelines = [Timeline(events, timed=True)] if events else []
-    timelines += [Timeline([table], timed=False) for table in tables]
+    timelines = [Timeline(events, True, memory.tapes)] if events else []
+    timelines += [Timeline([table], False, memory.tapes) for table in tables]
     main, series = next((t for t in timelines if t.names), timelines[0]), _LazySeries(timelines)
     parts = [part for timeline in timelines for part in timeline.parts]
     sizes = [(name, part.contents.counts[tag]) for part in parts for name, tag in part.tags.items()]
 
     stated = {key: value for table in tables for key, value in table.contents.settings.items()}
     event_files = [part.contents.path for part in parts[: len(events)]]
-    settings = (
-        earlier.hyperparameters
-        if earlier and not stated
-        else Hyperparameters(layout.path, event_files, stated)
-    )
+    if stated or memory.settings is None:
+        memory.settings = Hyperparameters(layout.path, event_files, stated)
+    settings = memory.settings
     plan = Plan()
     if TRAINER_EPOCH in series or "max_steps" in stated:
         plan = trainer_plan(settings, series)

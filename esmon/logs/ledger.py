@@ -1,48 +1,17 @@
 """The points of one file, kept as they arrive and cut into columns only when asked for."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from esmon.logs.growing import Growing
 from esmon.logs.points import Column, Points, Start
 
 # A live log arrives a few points at a time, and each arrival weighs a kilobyte until it is filed by name.
 _CRUMB, _MOST_CRUMBS = 64, 24
-
-
-class _GrowingColumn:
-    """Grows in place, so that views handed out earlier never change."""
-
-    def __init__(self) -> None:
-        self._arrays: list[NDArray[Any]] = []
-        self._length = 0
-        self.batches_taken = 0
-
-    def extend(self, parts: list[Column]) -> None:
-        if not self._arrays:
-            joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-            self._arrays = list(joined)
-            self._length = len(self._arrays[0])
-            return
-        for part in parts:
-            start, end = self._length, self._length + len(part.steps)
-            for at, (array, new) in enumerate(zip(self._arrays, part, strict=True)):
-                kind = np.promote_types(array.dtype, new.dtype)
-                if end > len(array) or kind != array.dtype:
-                    self._arrays[at] = np.empty(end + end // 2, kind)
-                    self._arrays[at][:start] = array[:start]
-                self._arrays[at][start:end] = new
-            self._length = end
-
-    def first(self, count: int) -> Column:
-        return Column(*(array[:count] for array in self._arrays))
 
 
 class Ledger:
@@ -52,7 +21,8 @@ class Ledger:
         self.counts: Counter[str] = Counter()
         self._batches: list[Points] = []
         self._crumbs = 0
-        self._columns: dict[str, _GrowingColumn] = {}
+        self._columns: dict[str, Growing] = defaultdict(Growing)
+        self._batches_filed: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def add(self, points: Points) -> None:
@@ -64,21 +34,19 @@ class Ledger:
             self._crumbs += sum(counts.values()) < _CRUMB * len(counts)
             if self._crumbs > _MOST_CRUMBS:
                 for name in self.counts:
-                    self._filed(name).batches_taken = 0
-                self._batches, self._crumbs = [], 0
+                    self._filed(name)
+                self._batches, self._batches_filed, self._crumbs = [], Counter(), 0
 
     def column(self, name: str, count: int) -> Column:
         with self._lock:
-            return self._filed(name).first(count)
+            return Column(*self._filed(name).first(count))
 
-    def _filed(self, name: str) -> _GrowingColumn:
-        column = self._columns.get(name) or self._columns.setdefault(name, _GrowingColumn())
-        if parts := [
-            batch.column(name) for batch in self._batches[column.batches_taken :] if name in batch.counts
-        ]:
-            column.extend(parts)
-        column.batches_taken = len(self._batches)
-        return column
+    def _filed(self, name: str) -> Growing:
+        unfiled = self._batches[self._batches_filed[name] :]
+        if pieces := [batch.column(name) for batch in unfiled if name in batch.counts]:
+            self._columns[name].extend(pieces)
+        self._batches_filed[name] = len(self._batches)
+        return self._columns[name]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from esmon.logs import naming
-from esmon.logs.assembly import assemble
+from esmon.logs.assembly import Memory, assemble
 from esmon.logs.discovery import Sources
 from esmon.logs.follow import LogFile
 from esmon.logs.grouping import Layout
@@ -26,6 +26,7 @@ class Library:
         self._contents: dict[Path, Contents] = {}
         self._faulty: dict[Path, list[str]] = {}
         self._layouts: dict[str, Layout] = {}
+        self._memories: dict[str, Memory] = {}
         self._runs_of: dict[Path, list[str]] = {}
 
     @property
@@ -69,9 +70,12 @@ class Library:
                 self._faulty[file.path] = file.problems
         stale = self._regroup() if regroup else set()
         stale.update(name for file in changed for name in self._runs_of.get(file.path, ()))
-        earlier = {} if regroup else self.runs
+        if regroup:
+            self._memories = {
+                name: Memory() if name in stale else self._memories[name] for name in self._layouts
+            }
         built = {
-            name: assemble(name, self._layouts[name], self._contents, earlier.get(name)) for name in stale
+            name: assemble(name, self._layouts[name], self._contents, self._memories[name]) for name in stale
         }
         if regroup:
             self.runs = {name: built.get(name) or self.runs[name] for name in self._layouts}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.trace import Mark, Part, Trace
+from esmon.logs.trace import Mark, Part, Tapes, Trace
 from esmon.logs.writers import in_order
 from esmon.series import WALL_CLOCK, Flags, Series
 from esmon.vocabulary import role_of
@@ -34,10 +34,10 @@ class Restart(NamedTuple):
 class Timeline:
     """Files that share a clock: a run's event files, or one table."""
 
-    def __init__(self, parts: list[Part], timed: bool) -> None:
+    def __init__(self, parts: list[Part], timed: bool, tapes: Tapes) -> None:
         self.parts, self.clash = in_order(parts)
         self.names = {name: None for part in self.parts for name in part.tags}
-        self._timed = timed
+        self._timed, self._tapes = timed, tapes
         self._traces: dict[str, Trace] = {}
 
     def series(self, name: str) -> Series:
@@ -74,7 +74,7 @@ class Timeline:
 
     def _trace(self, name: str) -> Trace:
         if name not in self._traces:
-            self._traces[name] = Trace(name, self.parts, self._timed)
+            self._traces[name] = Trace(name, self.parts, self._timed, self._tapes)
         return self._traces[name]
 
     def _size(self, name: str) -> int:

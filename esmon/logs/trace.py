@@ -1,19 +1,22 @@
 """One series through all of a run's files, as it was logged."""
 
 import re
+import threading
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from esmon.logs.growing import Arrays, Growing
 from esmon.logs.ledger import Contents
 from esmon.logs.points import Column
 from esmon.series import Floats, Ints
 
+_FOR_EVER = 1 << 62
 _STAMP = re.compile(r"tfevents\.(\d{9,11})\b")
 
 
@@ -55,41 +58,89 @@ class Mark(NamedTuple):
     moment: float
 
 
+class _Tape:
+    """One series' points from all its files, joined as they arrive."""
+
+    def __init__(self, source: object) -> None:
+        self.source = source
+        self.columns = Growing()  # those of a Column, and the moments
+        self.falls: list[int] = []
+        self.rises_until = _FOR_EVER  # the first point whose step is not above the one before
+        self.still_until = _FOR_EVER  # the first whose step differs from the first's
+
+    def extend(self, pieces: list[Arrays]) -> None:
+        first_new = max(self.columns.length, 1)
+        self.columns.extend(pieces)
+        steps = self.columns.first(self.columns.length)[0]
+        new, before = steps[first_new:], steps[first_new - 1 : -1]
+        rises = new > before
+        if not rises.all():
+            self.rises_until = min(self.rises_until, first_new + int(rises.argmin()))
+            self.falls += ((new < before).nonzero()[0] + first_new).tolist()
+        if self.still_until == _FOR_EVER and len(new) and (new[0] != steps[0] or (new != steps[0]).any()):
+            self.still_until = first_new + int((new != steps[0]).argmax())
+
+
+class Tapes:
+    """What one build of a run leaves to the next, so that an append costs the same on a run of any length."""
+
+    def __init__(self) -> None:
+        self._tapes: dict[tuple[str, object], _Tape] = {}
+        self._lock = threading.Lock()
+
+    def of(self, name: str, parts: list[Part], timed: bool) -> _Tape:
+        """It may go on beyond what `parts` hold, if a later build has been there first."""
+        counts = [part.contents.counts[part.tags[name]] for part in parts]
+        source = [part.contents.ledger for part in parts], counts[:-1]
+        key = name, timed or parts[0].contents.path
+        with self._lock:
+            tape = self._tapes.get(key)
+            if not tape or tape.source != source:
+                tape = self._tapes[key] = _Tape(source)
+            if missing := max(0, sum(counts) - tape.columns.length):
+                pieces: list[Arrays] = []
+                for part in parts[-1:] if tape.columns.length else parts:
+                    column = Column._make(array[-missing:] for array in part.column(name))
+                    pieces.append(
+                        (*column, part.moments(column) if timed else column.positions.astype(float))
+                    )
+                tape.extend(pieces)
+            return tape
+
+
 class Trace:
-    def __init__(self, name: str, parts: list[Part], timed: bool) -> None:
+    steps: Ints
+    values: Floats
+    times: Floats
+    moments: Floats
+
+    def __init__(self, name: str, parts: list[Part], timed: bool, tapes: Tapes) -> None:
         self.name = name
         self._parts = [part for part in parts if name in part.tags]
-        pieces = [part.column(name) if timed else _in_step_order(part.column(name)) for part in self._parts]
-        self._starts = list(accumulate((len(piece.steps) for piece in pieces), initial=0))
-        self.steps: Ints = _joined([piece.steps for piece in pieces])
-        self.values: Floats = _joined([piece.values for piece in pieces])
-        self.times: Floats = _joined([piece.times for piece in pieces])
-        self._positions: Ints = _joined([piece.positions for piece in pieces])
-        self.moments: Floats
-        if not timed:
-            self.moments = self._positions.astype(float)
-        elif len(parts) > 1:
-            self.moments = _joined(list(map(Part.moments, self._parts, pieces)))
-        else:
-            self.moments = self.times
+        self._starts = list(
+            accumulate((part.contents.counts[part.tags[name]] for part in self._parts), initial=0)
+        )
+        count, tape = self._starts[-1], tapes.of(name, self._parts, timed)
+        self.steps, self.values, self.times, self._positions, self.moments = tape.columns.first(count)
+        self.always_rises = tape.rises_until >= count
+        falls = tape.falls[: bisect_left(tape.falls, count)]
+
         # Two points at one step may be a sanity check and the real thing; three never moved.
-        if len(self) > 2 and self.steps[0] == self.steps[-1] and (self.steps == self.steps[0]).all():
-            self.steps = _joined([np.arange(len(piece.steps)) for piece in pieces])
+        if tape.still_until >= count > 2:
+            self.steps = np.concatenate([np.arange(end - start) for start, end in pairwise(self._starts)])
+            self.always_rises, falls = len(self._parts) == 1, self._starts[1:-1]
+        # Steps that fall all the time, yet never repeat, were sorted in a spreadsheet.
+        elif not timed and len(falls) >= max(2, count // 4) and len(np.unique(self.steps)) == count:
+            order = self.steps.argsort()
+            self.steps, self.values, self.times = self.steps[order], self.values[order], self.times[order]
+            self.always_rises, falls = True, []
+        # Where the step goes back, or a new file repeats the step that the last one ended on.
+        self.falls = sorted(
+            {*falls, *(at for at in self._starts[1:-1] if self.steps[at] == self.steps[at - 1])}
+        )
 
     def __len__(self) -> int:
         return len(self.steps)
-
-    @cached_property
-    def always_rises(self) -> bool:
-        return bool((self.steps[1:] > self.steps[:-1]).all())
-
-    @cached_property
-    def falls(self) -> list[int]:
-        """Where the step goes back, or a new file repeats the step that the last one ended on."""
-        if self.always_rises:
-            return []
-        lower = (np.flatnonzero(self.steps[1:] < self.steps[:-1]) + 1).tolist()
-        return sorted({*lower, *(at for at in self._starts[1:-1] if self.steps[at] == self.steps[at - 1])})
 
     @property
     def last_part(self) -> Part:
@@ -109,17 +160,3 @@ class Trace:
             start, end = spans[self._parts.index(mark.part)]
             return start + int(self._positions[start:end].searchsorted(mark.position))
         return sum(int(self.moments[start:end].searchsorted(mark.moment)) for start, end in spans)
-
-
-def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-
-
-def _in_step_order(column: Column) -> Column:
-    """Undo a spreadsheet's sorting: steps that fall all the time, yet never repeat, are no restarts."""
-    steps = column.steps
-    falls = np.count_nonzero(steps[1:] < steps[:-1])
-    if falls < max(2, len(steps) // 4) or len(np.unique(steps)) < len(steps):
-        return column
-    order = np.argsort(steps)
-    return Column(steps[order], column.values[order], column.times[order], column.positions)

@@ -1,6 +1,13 @@
+import tempfile
+from pathlib import Path
+
 import eventfiles as ev
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from runs import current, only_run, read
+
+from esmon.logs.library import Library
 
 
 class Job:
@@ -187,6 +194,27 @@ def test_a_job_started_by_mistake_does_not_hide_the_one_that_went_on(tmp_path):
     [run] = write_at_once(tmp_path, [9, 8, 7, 6, 5, 4, 3], [1, 1]).runs.values()
     assert current(run, "val_loss")[-1] == (6, 3)
     assert not run.series["val_loss"].doubt
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["loss", "val_loss", "val_loss", None]), st.integers(0, 5)), max_size=25
+    )
+)
+def test_following_restarts_gives_what_reading_whole_gives(script):
+    def outline(library):
+        return [
+            (run.restarts, series.name, series.doubt, series.steps.tolist(), current(run, series.name))
+            for run in library.runs.values()
+            for series in run.series.values()
+        ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        job, following = Job(Path(folder)), Library([Path(folder)])
+        for number, (tag, step) in enumerate(script):
+            job.log(step, **{tag: number}) if tag else job.start()
+            following.refresh()
+            assert outline(following) == outline(read(job.folder))
 
 
 def test_a_table_appended_to_after_a_resume(tmp_path):
