@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: fuzz demo test lint
+.PHONY: test-slurm fuzz demo test lint
 
 demo: $(INSTALLED)
 	$(BIN)/esmon demo
@@ -13,6 +13,9 @@ test: $(INSTALLED)
 fuzz: $(INSTALLED)
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python tests/fuzz.py -max_total_time=600
+
+test-slurm: $(INSTALLED)
+	tests/slurm/run.sh $(BIN)/pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
