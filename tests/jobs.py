@@ -4,7 +4,11 @@ import resource
 import time
 from contextlib import contextmanager
 
+import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from esmon.control.mailbox import Mailbox
+from esmon.control.messages import Request
 
 
 def wait_for(condition, seconds=120):
@@ -37,3 +41,40 @@ def disk_full_at(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def mail_of(folder):
+    return Mailbox(folder).read()
+
+
+def ending_of(folder):
+    receipt = mail_of(folder).receipt
+    return receipt.state, receipt.last_step, receipt.restored_step
+
+
+def asking(folder, automatic=False):
+    """A function that asks the job in `folder` to stop."""
+    return lambda: Mailbox(folder).post(Request(automatic=automatic))
+
+
+def cutting(folder, scale):
+    return lambda: Mailbox(folder).post_cut(mail_of(folder).attempt, scale, None)
+
+
+def raising(error):
+    def fail():
+        raise error
+
+    return fail
+
+
+def the_run(report):
+    """The metric, count of evaluations and best step of an audit that must hold one run and no problem."""
+    [run] = report["runs"]
+    assert report["problems"] == []
+    return run["metric"], run["evaluations"], run["best"]["step"]
+
+
+@pytest.fixture
+def every_call_looks(monkeypatch):
+    monkeypatch.setattr("esmon.control.job.LOOK_SECONDS", 0)

@@ -1,14 +1,20 @@
 import json
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from math import inf, nan
 
+import numpy as np
 import pytest
-from jobs import disk_full_at, logged, starts, wait_for
+from jobs import asking, cutting, disk_full_at, every_call_looks, logged, mail_of, starts, wait_for  # noqa: F401
 
 from esmon.control.mailbox import Mailbox
-from esmon.control.messages import Request
+from esmon.control.messages import Card, Request
 from esmon.errors import EsmonError
+from esmon.judge import judge
 from esmon.keeper import Best, Keeper
+from esmon.series import Run, Series
 from esmon.settings import Rule
 
 
@@ -118,11 +124,12 @@ def test_patience_survives_a_requeue_and_is_renewed_after_a_stop(tmp_path, model
     assert (keeper.step, model.weights) == (last_step, 1)
 
 
-def test_a_fresh_start_drops_the_old_best(tmp_path, model):
+def test_a_fresh_start_sets_the_old_best_aside(tmp_path, model):
     with Keeper(tmp_path, model, metric="val/loss") as keeper:
         train(keeper, model, [1])
     with Keeper(tmp_path, model, metric="val/loss") as keeper:
         assert (starts(tmp_path), (tmp_path / "best.json").exists()) == ([0], False)
+        assert Model().read(tmp_path / "best.json.old")[1].value == 1
         train(keeper, model, [6, 5])
         assert keeper.restore() == Best("val/loss", "min", 2, 5)
 
@@ -159,3 +166,173 @@ def test_what_a_killed_save_left_is_cleared(tmp_path, model):
     with Keeper(tmp_path, model, metric="val/loss") as keeper:
         train(keeper, model, [1])
     assert not draft.exists()
+
+
+def test_training_goes_on_during_a_slow_write_and_only_the_log_waits(tmp_path):
+    class Slow(Model):
+        def write(self, file, snapshot, best):
+            begun.set()
+            assert go.wait(120)
+            order.append(best.step)
+            super().write(file, snapshot, best)
+
+    def write_last(file):
+        order.append(("last", len(logged(tmp_path, "val/loss"))))
+
+    model, order, begun, go = Slow(), [], threading.Event(), threading.Event()
+    with Keeper(tmp_path, model, metric="val/loss") as keeper:
+        for model.weights, value in enumerate([3, 2, 1, 5], 1):
+            keeper.evaluated(model.weights, {"val/loss": value})
+            keeper.save("last", write_last)
+            assert begun.wait(120)
+        assert logged(tmp_path, "val/loss") == []
+        go.set()
+        wait_for(lambda: ("last", 4) in order)
+    assert [step for step in order if isinstance(step, int)] == [1, 3]  # the second was overtaken
+    assert order[-2:] == [3, ("last", 4)]
+    assert Model().read(tmp_path / "best.json")[0] == 3
+
+
+def test_a_state_that_cannot_be_written_fails_the_job(tmp_path, model):
+    with pytest.raises(TypeError), Keeper(tmp_path, model, metric="val/loss") as keeper:
+        model.weights = object()
+        keeper.evaluated(1, {"val/loss": 1})
+    assert (mail_of(tmp_path).receipt.state, mail_of(tmp_path).receipt.checkpoint) == ("failed", None)
+
+
+@pytest.mark.parametrize("rule", [Rule(), Rule(patience=4, min_delta=0.02, warmup=3), Rule(like="lightning")])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_job_stops_where_an_audit_of_its_values_would(tmp_path, model, rule, seed):
+    steps = np.arange(1, 81)
+    noise = np.random.default_rng(seed).normal(0, 0.02, len(steps))
+    values = (1 / steps + steps / 100 + noise + (seed == 3) * (steps > 7) * 1e6).astype(np.float32)
+    with Keeper(tmp_path, model, metric="val/loss", rule=rule) as keeper:
+        for model.weights, value in enumerate(values, 1):
+            keeper.evaluated(model.weights, {"val/loss": value})
+            if keeper.is_stopping:
+                break
+    verdict = judge(Run("a", tmp_path, {"val/loss": Series.of("val/loss", steps, values)}, 80), rule)
+    assert (keeper.step, keeper.best.step) == (verdict.stop.step, verdict.best.step)
+
+
+def test_its_own_rule_cuts_the_rate_to_the_floor_across_a_requeue(tmp_path, model):
+    scales = []
+    rule = Rule(patience=2, on_plateau="cut-lr", lr_floor=1 / 8)
+    settings = {"metric": "val/loss", "rule": rule, "on_cut": scales.append}
+    old = Keeper(tmp_path, model, **settings)
+    train(old, model, [1, 2, 2, 2, 2])
+    old.close(KeyboardInterrupt())
+    with Keeper(tmp_path, model, resume=True, step=4, **settings) as keeper:  # from before the second cut
+        train(keeper, model, [2] * 20)
+    assert scales == [0.5, 0.25, 0.5, 0.25, 0.125]
+    assert (mail_of(tmp_path).cuts, keeper.step) == (((3, 0.5), (5, 0.25), (7, 0.125)), 9)
+
+
+def test_a_diverged_run_is_stopped_and_not_cut(tmp_path, model):
+    with Keeper(tmp_path, model, rule=Rule(on_plateau="cut-lr"), on_cut=print) as keeper:
+        train(keeper, model, [2, 1] + [nan] * 30)
+    assert (mail_of(tmp_path).receipt.state, mail_of(tmp_path).cuts) == ("stopped", ())
+
+
+@pytest.mark.usefixtures("every_call_looks")
+def test_a_job_that_cannot_cut_its_rate_never_says_it_has(tmp_path, model):
+    with Keeper(tmp_path, model) as keeper:
+        cutting(tmp_path, 0.5)()
+        train(keeper, model, [1, 2])
+    assert (mail_of(tmp_path).cuts, keeper.lr_scale) == ((), 1)
+
+
+@pytest.mark.parametrize(("again", "matched"), [(0.1, True), (0.100001, True), (0.11, False), (nan, False)])
+def test_the_receipt_says_whether_the_restored_weights_scored_the_same(tmp_path, model, again, matched):
+    with Keeper(tmp_path, model) as keeper:
+        train(keeper, model, [0.1, 0.2])
+        keeper.restore()
+        keeper.revalidated({"val/loss": again})
+    assert mail_of(tmp_path).receipt.restore_matched is matched
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_folder_is_refused_while_its_job_is_alive(tmp_path, model, monkeypatch, resume):
+    monkeypatch.setattr("esmon.control.attempt.HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr("esmon.keeper.claim.BEATS_AWAITED", 300)
+    with Keeper(tmp_path, model) as keeper:
+        train(keeper, model, [1])
+        with pytest.raises(EsmonError, match="another job is running"):
+            Keeper(tmp_path, Model(), resume=resume)
+        assert (mail_of(tmp_path).attempt, starts(tmp_path)) == (keeper.job.card.attempt, [])
+        assert (tmp_path / "best.json").exists()
+
+
+def test_the_card_of_a_killed_job_keeps_nobody_out(tmp_path, model):
+    Mailbox(tmp_path).write_card(Card("old", host="node7", pid=1, heartbeat_seconds=0.05))
+    with Keeper(tmp_path, model, resume=True) as keeper:
+        assert keeper.job.card.attempt == "old"
+
+
+def test_a_deferred_signal_lets_the_step_end_and_a_second_ctrl_c_does_not(tmp_path, model):
+    with pytest.raises(KeyboardInterrupt), Keeper(tmp_path, model, defer_signals=True) as keeper:
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+        assert keeper.should_stop() and keeper.interruption.code == 143
+        signal.raise_signal(signal.SIGINT)
+    assert (mail_of(tmp_path).receipt.state, mail_of(tmp_path).receipt.reason) == ("interrupted", "SIGTERM")
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+class ThreadRanks:
+    size = 3
+
+    def __init__(self, rank, barrier, table):
+        self.rank, self._barrier, self._table, self.meetings = rank, barrier, table, 0
+
+    def gather(self, value):
+        self.meetings += 1
+        self._table[self.rank] = value
+        self._barrier.wait(120)
+        values = list(self._table)
+        self._barrier.wait(120)
+        return values
+
+    def share(self, value):
+        return self.gather(value)[0]
+
+
+def on_three_ranks(job):
+    barrier, table = threading.Barrier(3), [None] * 3
+    with ThreadPoolExecutor(3) as pool:
+        return list(pool.map(job, (ThreadRanks(rank, barrier, table) for rank in range(3))))
+
+
+@pytest.mark.usefixtures("every_call_looks")
+def test_ranks_cut_and_stop_on_one_step_without_meeting_at_each(tmp_path, monkeypatch):
+    monkeypatch.setattr("esmon.keeper.ranks.MEETING_SECONDS", 1e6)
+    orders = {500: cutting(tmp_path, 0.5), 2000: asking(tmp_path)}
+
+    def job(ranks):
+        cuts, folder = [], tmp_path / "unused" if ranks.rank else tmp_path
+        with Keeper(folder, Model(), ranks=ranks, on_cut=lambda scale: cuts.append((step, scale))) as keeper:
+            for step in range(1, 3000):
+                if ranks.rank == 0:
+                    orders.get(step, int)()
+                if step % 700 == 0:  # only rank 0's figures count
+                    keeper.evaluated(step, {"val/loss": -step if ranks.rank else step})
+                if keeper.should_stop(step):
+                    break
+            return step, cuts, keeper.restore(), ranks.meetings
+
+    first, *others = on_three_ranks(job)
+    step, cuts, best, meetings = first
+    assert others == [first] * 2 and not (tmp_path / "unused").exists()
+    assert 2000 <= step <= 2100 and meetings < 50 and best.step == 700
+    assert tuple(cuts) == mail_of(tmp_path).cuts != ()
+
+
+def test_rank_0s_refusal_reaches_every_rank(tmp_path):
+    (tmp_path / "file").touch()
+
+    def job(ranks):
+        with pytest.raises(EsmonError) as refusal:
+            Keeper(tmp_path / "file", Model(), ranks=ranks)
+        return str(refusal.value)
+
+    assert on_three_ranks(job) == [f"cannot write to {tmp_path}/file: it is not a folder"] * 3

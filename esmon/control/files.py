@@ -84,6 +84,10 @@ class Folder:
 
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[int]:
+        """Opening the folder also defeats NFS's cached "no such file".
+
+        By nfs(5), an open fetches fresh attributes, and a folder's new mtime drops its cached look-ups.
+        """
         if create and self._is_child:
             with suppress(FileExistsError):
                 os.mkdir(self.path)

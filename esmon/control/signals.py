@@ -11,6 +11,8 @@ FATAL = (signal.SIGTERM, signal.SIGHUP)
 class Signalled(SystemExit):
     """Exits with the status that a shell gives for the signal."""
 
+    latest: "Signalled | None" = None  # unlike other exceptions, SystemExit leaves no trace for `atexit`
+
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
         self.name = signal.Signals(number).name
@@ -72,7 +74,8 @@ def _swap(numbers: Iterable[signal.Signals], old: object, new: "signal._HANDLER"
 
 
 def _raise(number: int, frame: object) -> None:
-    raise Signalled(number)
+    Signalled.latest = Signalled(number)
+    raise Signalled.latest
 
 
 # A pool ends its workers with SIGTERM, and counts on their dying at once.

@@ -1,7 +1,7 @@
 """Rank 0's share of the keeper's work: all that touches the run's folder."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -56,27 +56,34 @@ class Desk:
         rule = rule and replace(rule, metric=None, mode=None)
         self._referee = rule and Referee(logdir, rule, resume=step is not None)
 
-    def log(self, step: int, values: Mapping[str, float]) -> None:
+    def log(self, step: int, values: Mapping[str, float], elsewhere: Collection[str]) -> None:
         logged = {name: as_logged(value) for name, value in values.items()}
         self.job.step = step
-        self.scribe.log(step, logged)
+        self.scribe.log(step, {name: value for name, value in logged.items() if name not in elsewhere})
         if self._referee:
             self._referee.add(step, logged)
 
-    def evaluated(self, step: int, values: Mapping[str, float]) -> Best | None:
-        """Return the best so far."""
+    def prefer(self, metric: str, mode: Mode) -> tuple[str, Mode]:
+        """Return the metric in force."""
         if not self._metric or not self._mode:
-            self._metric, self._mode = pick_metric(self._logdir, values, self._mode)
+            self._metric, self._mode = metric, self._mode or mode
             self.job.declare(self._metric, self._mode)
+        return self._metric, self._mode
+
+    def evaluated(self, step: int, values: Mapping[str, float], elsewhere: Collection[str]) -> Best | None:
+        """Return the best so far."""
+        metric, mode = self._metric, self._mode
+        if not metric or not mode:
+            metric, mode = self.prefer(*pick_metric(self._logdir, values, mode))
         value = self.value_in(values)
         if is_best := self.best.is_beaten_by(value) if self.best else math.isfinite(value):
-            best, snapshot = Best(self._metric, self._mode, step, value), self._weights.copy()
+            best, snapshot = Best(metric, mode, step, value), self._weights.copy()
             self.best, self.snapshot = best, snapshot
             self.job.improved(step, value)
             self.scribe.save(self._weights.filename, lambda file: self._weights.write(file, snapshot, best))
         else:
             self.scribe.retry()
-        self.log(step, values)
+        self.log(step, values, elsewhere)
         if self._referee and not self.job.request:
             self._apply(self._referee, value, is_best)
         return self.best
@@ -116,9 +123,11 @@ class Desk:
     def _apply(self, referee: Referee, value: float, is_best: bool) -> None:
         card, rule = self.job.card, referee.rule
         declared = Declared(card.metric, card.mode, card.planned_steps, card.patience_from, card.cuts)
-        if not (due := referee.due(declared, value, is_best)):
+        verdict = referee.due(declared, value, is_best)
+        if not verdict or not (due := verdict.due):
             return
-        if scale := next_scale(rule, self.job.applied_scale):
+        is_lost = any(finding.code == "diverged" for finding in verdict.findings)  # no rate mends NaN weights
+        if not is_lost and (scale := next_scale(rule, self.job.applied_scale)):
             self.job.cut(scale, str(rule), due.reason)
-        else:
+        elif not self.job.shielded:
             self.job.stop(Request(automatic=True, reason=due.reason, stop_step=due.step), str(rule))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from io import BufferedWriter
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -51,20 +52,25 @@ class TorchWeights:
     """A module that is whole on every rank. Pass it unwrapped, so that the file has its own names.
 
     The file loads with `weights_only=True`. It holds the weights under "model", beside Best's fields.
+    With `skip_frozen`, parameters that take no gradient are left out, as suits adapters on a large model.
     """
 
-    def __init__(self, model: nn.Module, ranks: Ranks = ALONE, filename: str = "best.pt") -> None:
+    def __init__(
+        self, model: nn.Module, ranks: Ranks = ALONE, filename: str = "best.pt", skip_frozen: bool = False
+    ) -> None:
         self.filename, self._model, self._ranks = filename, model, ranks
+        parameters = model.named_parameters(remove_duplicate=False) if skip_frozen else ()
+        self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
 
     def copy(self) -> dict[str, Any]:
-        return to_host(self._model.state_dict())
+        return to_host(self._state())
 
     def restore(self, snapshot: dict[str, Any] | None) -> None:
         # Rank 0's, buffers too, and a part at a time, so that the whole is never in transit at once.
-        state = self._model.state_dict()  # changed in place, to keep the versions that it carries
+        state = self._state()  # changed in place, to keep the versions that it carries
         for name in state:
             state[name] = self._ranks.share(None if snapshot is None else snapshot[name])
-        self._model.load_state_dict(state)
+        self._model.load_state_dict(state, strict=not self._frozen)
 
     def write(self, file: BufferedWriter, snapshot: dict[str, Any], best: Best) -> None:
         write(file, {"model": snapshot, **asdict(best)})
@@ -72,9 +78,16 @@ class TorchWeights:
     def read(self, path: Path) -> tuple[dict[str, Any], Best]:
         with resuming_from(path) as saved:
             snapshot = saved.pop("model")
-            if strangers := snapshot.keys() ^ self._model.state_dict().keys():
+            if strangers := snapshot.keys() ^ self._state().keys():
                 raise ValueError(f"it is another model's: only one of the two has {min(strangers)}")
             return snapshot, Best(**saved)
+
+    def _state(self) -> dict[str, Any]:
+        state = self._model.state_dict()
+        for name in list(state) if self._frozen else ():
+            if not self._frozen.isdisjoint(accumulate(name.split("."), "{}.{}".format)):
+                del state[name]  # also what a quantised weight files under its name
+        return state
 
 
 class RateCuts:

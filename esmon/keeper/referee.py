@@ -8,7 +8,7 @@ import numpy as np
 
 from esmon.errors import EsmonError
 from esmon.judge import judge
-from esmon.judge.verdict import Declared, Stop
+from esmon.judge.verdict import Declared, Verdict
 from esmon.logs.library import Library
 from esmon.series import Run, Series
 from esmon.settings import Mode, Rule
@@ -56,29 +56,27 @@ class Referee:
                 self._columns[name] = Column(self._earlier[name].current if name in self._earlier else None)
             self._columns[name].add(step, value)
 
-    def due(self, declared: Declared, latest: float, is_best: bool) -> Stop | None:
-        """Whether the rule holds at the evaluation just added. The judge is spared where it cannot."""
+    def due(self, declared: Declared, latest: float, is_best: bool) -> Verdict | None:
+        """The verdict, if the rule holds at the evaluation just added. The judge is spared if it cannot."""
         self._respite -= 1
-        may_diverge = not math.isfinite(latest) or (self.rule.patience == "auto" and not is_best)
-        if self._respite >= 0 and not may_diverge:
+        may_diverge = not math.isfinite(latest) or (self.rule.is_auto and not is_best)
+        if self._respite >= 0 and not may_diverge and not self.rule.like:
             return None
         series = {name: column.series(name) for name, column in self._columns.items()}
         verdict = judge(_run_of(self._logdir, series), self.rule, declared)
         if verdict.refusal:
             raise EsmonError(verdict.refusal)
         self._respite = verdict.standing.patience - verdict.standing.waited - 1 if verdict.standing else 0
-        return verdict.due
+        return verdict if verdict.due else None
 
 
 def pick_metric(logdir: Path, values: Mapping[str, float], mode: Mode | None) -> tuple[str, Mode]:
     """The metric that a monitor would pick from a first evaluation."""
-    series = {name: Series.of(name, [0], [value]) for name, value in values.items()}
-    metric = judge(_run_of(logdir, series), Rule(mode=mode)).metric
-    if not metric:
-        raise EsmonError(
-            f"cannot tell what to keep the best weights by: give metric, one of {', '.join(values)}"
-        )
-    return metric.name, metric.mode
+    for prefix in ("", "val/"):  # these are validation's figures, whether or not their names say so
+        series = {prefix + name: Series.of(prefix + name, [0], [value]) for name, value in values.items()}
+        if metric := judge(_run_of(logdir, series), Rule(mode=mode)).metric:
+            return metric.name.removeprefix(prefix), metric.mode
+    raise EsmonError(f"cannot tell what to keep the best weights by: give metric, one of {', '.join(values)}")
 
 
 def _run_of(logdir: Path, series: Mapping[str, Series]) -> Run:

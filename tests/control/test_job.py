@@ -1,9 +1,11 @@
 import json
 import logging
+import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -12,11 +14,6 @@ from jobs import disk_full_at, wait_for
 import esmon
 from esmon.control.mailbox import Mailbox, Stage
 from esmon.control.messages import Request
-
-
-@pytest.fixture
-def every_call_looks(monkeypatch):
-    monkeypatch.setattr("esmon.control.job.LOOK_SECONDS", 0)
 
 
 @pytest.fixture
@@ -33,12 +30,12 @@ def python(code, *arguments):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def test_a_job_needs_the_standard_library_only():
+def test_a_job_needs_the_standard_library_only(tmp_path):
     code = (
-        "import sys; before = set(sys.modules); import esmon; esmon.Job;"
+        "import sys; before = set(sys.modules); import esmon; esmon.Job(sys.argv[1]).close();"
         "print({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
-    assert python(code).communicate()[0].strip() == "{'esmon'}"
+    assert python(code, tmp_path).communicate()[0].strip() == "{'esmon'}"
 
 
 def test_a_touched_sentinel_stops_the_loop_and_goes_once_the_receipt_is_there(tmp_path):
@@ -246,3 +243,43 @@ def test_a_job_that_changes_directory_keeps_listening(tmp_path, monkeypatch, eve
         monkeypatch.chdir("runs")
         (tmp_path / "runs/a/STOP").touch()
         assert job.should_stop()
+
+
+@pytest.mark.parametrize(
+    ("mode", "metric", "value", "stops"),
+    [
+        ("min", "loss", 0.95, True),
+        ("min", "loss", 0.9, False),
+        ("max", "loss", 0.85, True),
+        ("max", "loss", 0.95, False),
+        ("min", "another", 0.95, False),  # the target says nothing of this job's metric
+    ],
+)
+def test_a_gain_too_small_for_the_rule_declines_no_stop(tmp_path, mailbox, mode, metric, value, stops):
+    with esmon.Job(tmp_path, metric="loss", mode=mode) as job:
+        job.improved(50, value)
+        mailbox.post(Request(automatic=True, metric=metric, stop_step=40, target=0.9))
+        assert job.should_stop(60) == stops
+
+
+def test_a_file_server_is_troubled_less_often(tmp_path, monkeypatch):
+    def over_the_network(*arguments, **options):
+        time.sleep(0.001)
+        opened.append(arguments[0])
+        return local_open(*arguments, **options)
+
+    local_open, opened = os.open, []
+    monkeypatch.setattr(os, "open", over_the_network)
+    with esmon.Job(tmp_path) as job:
+        assert job.card.heartbeat_seconds == 5
+        opened.clear()
+        ticks = iter(range(10**6))
+        monkeypatch.setattr("esmon.control.job.monotonic", lambda: next(ticks) / 100)
+        assert not any(job.should_stop() for _ in range(300))
+        # Three seconds. The folder is opened before each look, which is what makes NFS ask the server.
+        assert [name for name in opened if name in (tmp_path, "STOP")] == [tmp_path, "STOP"] * 3
+
+
+def test_naming_the_class_loads_none_of_the_heavy_modules():
+    code = "import sys; old = set(sys.modules); import esmon; esmon.Job; print(*set(sys.modules) - old)"
+    assert not {"dataclasses", "json", "pathlib", "typing"} & set(python(code).communicate()[0].split())

@@ -1,0 +1,1 @@
+from jobs import every_call_looks  # noqa: F401
