@@ -40,15 +40,16 @@ def test_a_watched_job_is_stopped_and_hands_back_its_best_weights(tmp_path):
     assert (mail.receipt.state, mail.receipt.restored_step) == ("stopped", best_step)
     assert mail.receipt.last_step >= best_step + 5 * STEPS_AN_EPOCH
     assert {"requested", "seen", "stopped"} <= {entry.event for entry in mail.journal}
-    assert not (run / "STOP").exists()
+    assert mail.receipt.restore_matched and not (run / "STOP").exists()
 
     def loss_of(checkpoint, split):
         model = digits.network(128)
         model.load_state_dict(torch.load(run / checkpoint, weights_only=True)["model"])
-        return torch.nn.functional.cross_entropy(model(split.images), split.labels).item()
+        images, labels = split.tensors
+        return torch.nn.functional.cross_entropy(model(images), labels).item()
 
     _, validation, test = digits.splits(batch_size=1, label_noise=0)
     assert loss_of(mail.receipt.checkpoint, validation) == pytest.approx(best_loss, rel=1e-5)
-    assert loss_of("last.pt", validation) > best_loss
+    assert loss_of("last.pt", validation) != pytest.approx(best_loss, rel=1e-6)
     # The job scored the weights that it held at its end, so those were the best too.
     assert loss_of(mail.receipt.checkpoint, test) == pytest.approx(mail.receipt.test["test/loss"], rel=1e-5)

@@ -1,5 +1,7 @@
-"""The torch harness."""
+"""The torch harness. `fit`, in loop.py, is the place to start."""
 
 from esmon.train.loop import Result, fit
+from esmon.train.scoring import Mean
+from esmon.train.task import Task
 
-__all__ = ["Result", "fit"]
+__all__ = ["Mean", "Result", "Task", "fit"]

@@ -1,40 +1,40 @@
 """The built-in task: scikit-learn's 1,797 handwritten digits of 8x8 pixels, which need no download."""
 
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 import torch
 from sklearn.datasets import load_digits
-from torch import Tensor, nn
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from esmon.train.perceptron import WIDTH, accuracy, perceptron
+from esmon.train.scoring import Mean
+from esmon.train.task import Batches, Task
 
 PIXELS, CLASSES = 64, 10
 HELD_OUT = 360  # images for validation, and as many for the test
 
 
-@dataclass(frozen=True)
-class Batches:
-    """A loader for tensors that are in memory: it cuts whole batches, where a DataLoader gathers rows."""
-
-    images: Tensor
-    labels: Tensor
-    size: int
-    shuffle: bool = False
-    least_seconds: float = 0  # a pass takes at least this long
-
-    def __len__(self) -> int:
-        return -(-len(self.labels) // self.size)
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        began = time.monotonic()
-        order = (torch.randperm if self.shuffle else torch.arange)(len(self.labels))
-        for done, rows in enumerate(torch.split(order, self.size), start=1):
-            if (early := began + self.least_seconds * done / len(self) - time.monotonic()) > 0:
-                time.sleep(early)
-            yield self.images[rows], self.labels[rows]
+def task(width: int = WIDTH, label_noise: float = 0) -> Task:
+    """Judged by the loss: on 360 images, accuracy ties too often to tell the best weights."""
+    train, validation, test = (TensorDataset(*split.tensors) for split in splits(HELD_OUT, label_noise))
+    return Task(
+        partial(network, width),
+        train,
+        validation,
+        test,
+        metrics={"accuracy": Mean(accuracy)},
+        judged_by="loss",
+        scoring_batch_size=HELD_OUT,
+        threads=1,
+    )
 
 
-def splits(batch_size: int, label_noise: float, epoch_seconds: float = 0) -> tuple[Batches, Batches, Batches]:
+def network(width: int, dropout: float = 0) -> nn.Module:
+    return perceptron(PIXELS, CLASSES, width, dropout)
+
+
+def splits(batch_size: int, label_noise: float) -> tuple[Batches, Batches, Batches]:
     """Training, validation and test batches. The split ignores the seed, so that runs can be compared.
 
     A share `label_noise` of the training labels is drawn at random. Learning those by heart is what
@@ -50,18 +50,7 @@ def splits(batch_size: int, label_noise: float, epoch_seconds: float = 0) -> tup
     noisy = train[: round(label_noise * len(train))]
     labels[noisy] = torch.randint(CLASSES, (len(noisy),), generator=fixed)
     return (
-        Batches(images[train], labels[train], batch_size, shuffle=True, least_seconds=epoch_seconds),
-        Batches(images[validation], labels[validation], HELD_OUT),
-        Batches(images[test], labels[test], HELD_OUT),
+        Batches((images[train], labels[train]), batch_size, shuffle=True),
+        Batches((images[validation], labels[validation]), HELD_OUT),
+        Batches((images[test], labels[test]), HELD_OUT),
     )
-
-
-def network(width: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(PIXELS, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, CLASSES)
-    )
-
-
-def accuracy(outputs: Tensor, labels: Tensor) -> Tensor:
-    # argmax picks a class even among NaNs, and a diverged model must not score by that luck.
-    return ((outputs.argmax(1) == labels) & outputs.isfinite().all(1)).float().mean()

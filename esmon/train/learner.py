@@ -1,118 +1,195 @@
 """A model with all that moves it: one step of training, one pass of scoring, and their state."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import LBFGS, Optimizer
 from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 from esmon.errors import EsmonError
+from esmon.keeper import ALONE, Ranks
+from esmon.keeper.pytorch import RateCuts
+from esmon.train import loaders, scoring
+from esmon.train.batches import Forward, examples_in, plain_forward
+from esmon.train.devices import moved
+from esmon.train.distance import Distance
 
-Batch = Sequence[Tensor]  # the model's inputs, then the targets
-Measure = Callable[[Any, Any], Tensor | float]  # outputs and targets to their mean over the batch
 Precision = Literal["fp32", "bf16", "fp16"]
+Interval = Literal["epoch", "step"]
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+_NOTHING = nullcontext()
 
 
 class Learner:
+    """`fit` explains the arguments. `model` is the bare module: training alone goes through its wrappers."""
+
     def __init__(
         self,
         model: nn.Module,
         optimizer: Optimizer,
         loss_fn: Callable[[Any, Any], Tensor],
         scheduler: LRScheduler | None,
-        device: torch.device | str | None,
+        device: torch.device | str,
         precision: Precision,
+        *,
+        ranks: Ranks = ALONE,
+        forward: Forward = plain_forward,
+        scheduler_interval: Interval | None = None,
+        clip_norm: float | None = None,
+        compile: bool | str = False,
+        log_distance: bool = False,
     ) -> None:
         if precision not in DTYPES:
             raise EsmonError(f"precision must be one of {', '.join(DTYPES)}, not {precision!r}")
-        self.device = _default_device(model) if device is None else torch.device(device)
-        self.model, self.optimizer, self.scheduler = model.to(self.device), optimizer, scheduler
-        self._loss_fn, self._dtype = loss_fn, DTYPES[precision]
-        self._scaler = torch.GradScaler(self.device.type, enabled=precision == "fp16")
+        if scheduler_interval not in (None, "epoch", "step"):
+            raise EsmonError(f"scheduler_interval must be 'epoch' or 'step', not {scheduler_interval!r}")
+        if precision == "fp16" and isinstance(optimizer, LBFGS):
+            raise EsmonError("LBFGS cannot scale its loss, which fp16 needs: use bf16")
+        self.device, self._ranks, self._forward = torch.device(device), ranks, forward
+        self.model, self.optimizer, self._scheduler = _bare(model).to(self.device), optimizer, scheduler
+        if optimizer.state:  # loading puts the state where the weights now are
+            optimizer.load_state_dict(optimizer.state_dict())
+        self._loss_fn = loss_fn.to(self.device) if isinstance(loss_fn, nn.Module) else loss_fn
+        self._dtype, self._clip_norm = DTYPES[precision], clip_norm
+        self._scaler = torch.GradScaler(self.device.type) if precision == "fp16" else None
+        self._interval: str | None = None
+        if isinstance(scheduler, ReduceLROnPlateau):
+            self._interval = "evaluation"
+        elif scheduler is not None:
+            is_cyclic = isinstance(scheduler, OneCycleLR | CyclicLR)
+            self._interval = scheduler_interval or ("step" if is_cyclic else "epoch")
+        self.distance = Distance(optimizer, self.device, bool(self._scaler)) if log_distance else None
+        self._cuts, self._lr_scale = RateCuts([optimizer]), 1.0
+
+        if ranks.size > 1 and not any(isinstance(part, DistributedDataParallel) for part in model.modules()):
+            model = DistributedDataParallel(model, [self.device] if self.device.type == "cuda" else None)
+        self._unsynced = getattr(model, "no_sync", nullcontext)
+        backend = "inductor" if compile is True else compile
+        self._trained: Any = torch.compile(model, backend=backend) if backend else model
+        # Layers in eval mode within a training model were frozen on purpose.
+        self._frozen = [part for part in self.model.modules() if self.model.training and not part.training]
 
     @property
     def learning_rate(self) -> float:
-        return float(self.optimizer.param_groups[0]["lr"])
+        """That of the next step, in the first group."""
+        return float(self.optimizer.param_groups[0].get("lr") or 0) * self._lr_scale
 
-    def step(self, batch: Batch) -> Tensor:
-        """Train on one batch. The loss stays on the device, so that the step does not wait for it."""
-        *inputs, targets = self._on_device(batch)
-        self.optimizer.zero_grad()
-        with self._autocast():
-            loss = self._loss_fn(self.model(*inputs), targets)
-        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
-        self._scaler.step(self.optimizer)
-        self._scaler.update()
-        if isinstance(self.scheduler, OneCycleLR | CyclicLR):
-            self.scheduler.step()
-        return loss.detach()
+    def cut(self, lr_scale: float) -> None:
+        self._lr_scale = lr_scale
+        self._cuts(lr_scale)
 
-    def end_epoch(self, judged_value: float) -> None:
-        if isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step(judged_value)
-        elif self.scheduler and not isinstance(self.scheduler, OneCycleLR | CyclicLR):
-            self.scheduler.step()
+    def release(self) -> None:
+        """Leave the optimizer as it was found."""
+        self._cuts.remove()
+
+    def step(self, *batches: Any) -> Tensor:
+        """One step on these batches. The loss stays on the device, so that the step does not wait for it."""
+        if not self.model.training:
+            self.model.train()
+            for part in self._frozen:
+                part.training = False
+        if isinstance(self.optimizer, LBFGS):
+            loss: Tensor = self.optimizer.step(lambda: self._gradients(batches))  # type: ignore[no-untyped-call]
+        elif self._scaler:
+            loss = self._gradients(batches)
+            self._scaler.step(self.optimizer)
+            self._scaler.update()
+        else:
+            loss = self._gradients(batches)
+            self.optimizer.step()
+        self._advance("step")
+        return loss
+
+    def end_epoch(self) -> None:
+        self._advance("epoch")
+
+    def evaluated(self, value: float) -> None:
+        self._advance("evaluation", value)
 
     @torch.no_grad()
-    def score(self, loader: Iterable[Batch], metrics: Mapping[str, Measure], split: str) -> dict[str, float]:
-        """The loss and each metric as `<split>/<name>`: means over examples, however uneven the batches."""
+    def score(self, loader: loaders.Loader, metrics: scoring.Metrics, split: str) -> dict[str, float]:
+        """The loss and each metric, as `<split>/<name>`."""
         self.model.eval()
-        measures: dict[str, Measure] = {"loss": self._loss_fn, **metrics}
-        totals, examples = dict.fromkeys(measures, 0.0), 0
-        for batch in loader:
-            *inputs, targets = self._on_device(batch)
-            with self._autocast():
-                outputs = self.model(*inputs)
-            if self._dtype and isinstance(outputs, Tensor):
-                outputs = outputs.float()  # with 8 bits of mantissa, most evaluations would tie
-            for name, measure in measures.items():
-                totals[name] += float(measure(outputs, targets)) * len(targets)
-            examples += len(targets)
-        if not examples:
-            raise EsmonError(f"the {split} loader gave no batches")
-        return {f"{split}/{name}": total / examples for name, total in totals.items()}
+        if self._ranks.size > 1:  # each rank's last batch has moved its own BatchNorm statistics
+            for buffer in self.model.buffers():
+                dist.broadcast(buffer, src=0)
+        for metric in metrics.values():
+            if isinstance(metric, nn.Module):
+                metric.to(self.device)
+        results, batches = self._results(loader), loaders.length(loader)
+        return scoring.score(results, batches, self._loss_fn, metrics, split, self._ranks)
 
     def state_dict(self) -> dict[str, Any]:
-        state: dict[str, Any] = {name: part.state_dict() for name, part in self._parts().items()}
-        state["random"] = {"cpu": torch.get_rng_state()}
-        if self.device.type == "cuda":
-            state["random"]["cuda"] = torch.cuda.get_rng_state(self.device)
-        return state
+        return {name: part.state_dict() for name, part in self._parts().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name, part in self._parts().items():
             if name in state:
                 part.load_state_dict(state[name])
-        torch.set_rng_state(state["random"]["cpu"])
-        if self.device.type == "cuda" and "cuda" in state["random"]:
-            torch.cuda.set_rng_state(state["random"]["cuda"], self.device)
+
+    def _gradients(self, batches: Sequence[Any]) -> Tensor:
+        """Those of the mean loss over all the batches' examples, which is returned."""
+        self.optimizer.zero_grad()
+        if len(batches) == 1:
+            loss = self._backward(batches[0])
+        else:
+            counts = [examples_in(batch) for batch in batches]
+            shares = [count / sum(counts) for count in counts]
+            with self._unsynced():
+                losses = [*map(self._backward, batches[:-1], shares)]
+            loss = sum(losses, self._backward(batches[-1], shares[-1]))
+        if self._scaler and (self._clip_norm or (self.distance and self.distance.is_bounded)):
+            self._scaler.unscale_(self.optimizer)
+        if self._clip_norm:
+            weights = [part for group in self.optimizer.param_groups for part in group["params"]]
+            nn.utils.clip_grad_norm_(weights, self._clip_norm)
+        if self.distance:
+            self.distance.before_step(self._lr_scale)
+        return loss
+
+    def _backward(self, batch: Any, share: float = 1) -> Tensor:
+        with self._autocast():
+            loss: Tensor = self._loss_fn(*self._forward(self._trained, moved(batch, self.device)))
+        if loss.ndim:
+            if loss.numel() > 1:
+                raise EsmonError(f"loss_fn must give one number, its mean over the batch, not {loss.numel()}")
+            loss = loss.squeeze()
+        if share != 1:
+            loss = loss * share
+        (self._scaler.scale(loss) if self._scaler else loss).backward()  # type: ignore[no-untyped-call]
+        return loss.detach()
+
+    def _results(self, loader: loaders.Loader) -> Iterator[tuple[Any, Any, int]]:
+        for batch in loader:
+            with self._autocast():
+                outputs, targets = self._forward(self.model, moved(batch, self.device))
+            yield scoring.in_float32(outputs) if self._dtype else outputs, targets, examples_in(batch)
+
+    def _advance(self, interval: str, *arguments: Any) -> None:
+        if self._interval == interval and self._scheduler is not None:
+            self._scheduler.step(*arguments)
 
     def _parts(self) -> dict[str, Any]:
-        scaler = self._scaler if self._scaler.is_enabled() else None
         parts = {
             "model": self.model,
             "optimizer": self.optimizer,
-            "scheduler": self.scheduler,
-            "scaler": scaler,
+            "scheduler": self._scheduler,
+            "scaler": self._scaler,
+            "distance": self.distance,
+            "loss_fn": self._loss_fn,  # which may have weights of its own
         }
-        return {name: part for name, part in parts.items() if part is not None}
-
-    def _on_device(self, batch: Batch) -> list[Tensor]:
-        if not isinstance(batch, Sequence) or len(batch) < 2:
-            raise EsmonError(
-                f"a batch must be a tuple of inputs and then targets; got a {type(batch).__name__}"
-            )
-        return [part.to(self.device, non_blocking=self.device.type == "cuda") for part in batch]
+        return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
 
     def _autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, self._dtype) if self._dtype else nullcontext()
+        return torch.autocast(self.device.type, self._dtype) if self._dtype else _NOTHING
 
 
-def _default_device(model: nn.Module) -> torch.device:
-    """The accelerator that the model is on, else CUDA when there is one, else the CPU."""
-    placed = next((p.device for p in model.parameters() if p.device.type != "cpu"), None)
-    return placed or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def _bare(model: nn.Module) -> nn.Module:
+    """Without the caller's wrappers, whose prefixes would get into the checkpoints."""
+    inner = model.module if isinstance(model, DistributedDataParallel) else getattr(model, "_orig_mod", None)
+    return model if inner is None else _bare(inner)

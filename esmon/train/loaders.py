@@ -1,0 +1,90 @@
+"""What the harness must know of loaders. One that has to change is copied first."""
+
+import copy
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Sized
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
+
+from esmon.control.signals import FATAL
+
+Loader = Iterable[Any]
+
+
+def length(loader: Loader) -> int | None:
+    with suppress(TypeError):  # a DataLoader has __len__ even when its stream of data has no length
+        return len(loader) if isinstance(loader, Sized) else None
+    return None
+
+
+def set_epoch(loader: Loader, epoch: int) -> None:
+    """Without this, a DistributedSampler deals the same order in every epoch."""
+    for part in _parts(loader):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
+
+
+def generators(loader: Loader) -> list[torch.Generator]:
+    found = (getattr(part, "generator", None) for part in _parts(loader))
+    return [generator for generator in found if isinstance(generator, torch.Generator)]
+
+
+def wake(loader: Loader) -> None:
+    """Start persistent workers, which draw a seed in their first pass and in no other."""
+    if getattr(loader, "persistent_workers", False):
+        iter(loader)
+
+
+def for_training(loader: Loader) -> Loader:
+    """With workers that outlive a signal to the whole job, so that it can finish its step and save."""
+    if not isinstance(loader, DataLoader) or not loader.num_workers:
+        return loader
+    return _changed(loader, worker_init_fn=partial(_shield, os.getpid(), loader.worker_init_fn))
+
+
+def for_scoring(loader: Loader) -> Loader:
+    """Also with each example on just one rank. To level shards, DistributedSampler repeats or drops some."""
+    loader = for_training(loader)
+    if not isinstance(loader, DataLoader):
+        return loader
+    sampler: Any = getattr(loader.batch_sampler, "sampler", loader.sampler)
+    if type(sampler).__iter__ is not DistributedSampler.__iter__:
+        return loader
+    shard = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)
+    batch_sampler = loader.batch_sampler and _changed(loader.batch_sampler, sampler=shard)
+    return _changed(loader, sampler=shard, batch_sampler=batch_sampler)
+
+
+def _parts(loader: Loader) -> list[Any]:
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    sampler = getattr(batch_sampler, "sampler", getattr(loader, "sampler", None))
+    return [loader, getattr(loader, "dataset", None), batch_sampler, sampler]
+
+
+def _changed(original: Any, **changes: object) -> Loader:
+    """A copy keeps a subclass's ways, which a new DataLoader would not."""
+    changed: Loader = copy.copy(original)
+    vars(changed).update(changes, _iterator=None)
+    return changed
+
+
+def _shield(trainer: int, own_start: Callable[[int], None] | None, worker: int) -> None:
+    """Slurm, torchrun and Ctrl-C signal every process of a job. A worker heeds its trainer alone."""
+
+    def listen() -> None:
+        while signal.sigwaitinfo(FATAL).si_pid != trainer:
+            pass
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(signal, "sigwaitinfo"):  # not on macOS
+        signal.pthread_sigmask(signal.SIG_BLOCK, FATAL)
+        threading.Thread(target=listen, daemon=True).start()
+    if own_start:
+        own_start(worker)
