@@ -45,4 +45,4 @@ def backtest(
         kept += progress.best[firsts].tolist()
     best, got = float(values[exact[-1]]), values[kept].astype(float)
     regret = np.where(got == best, 0, np.abs(got - best) / np.maximum(np.abs(got), abs(best)))
-    return np.nan_to_num(regret, nan=1), (last - np.array(ends)) / len(series)
+    return np.nan_to_num(regret, nan=1, posinf=1), (last - np.array(ends)) / len(series)

@@ -1,7 +1,7 @@
 """Arithmetic on curves. Each result at an evaluation uses that evaluation and earlier ones alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from esmon.settings import Mode
 SMOOTHING = 5  # evaluations in a median
 LEAST_WINDOW, WINDOW_SHARE = 10, 5  # a line goes through the last fifth of a run, and at least ten values
 _NEAR_ZERO = 1e-12
-_BACK = np.arange(1 - SMOOTHING, 1)
+_BACK = np.arange(-SMOOTHING, 0)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Curve:
         self.series, self.mode = series, mode
         self.name, self.steps, self.values = series.name, series.steps, series.values
         self.losses = as_loss(series.values, mode)
+        self.seen = np.arange(1, len(series) + 1)  # evaluations so far
 
     def __len__(self) -> int:
         return len(self.losses)
@@ -48,26 +49,40 @@ class Curve:
     @cached_property
     def smooth(self) -> Floats:
         """The median of each level and those just before it."""
-        windows = self.levels.take(np.arange(len(self))[:, None] + _BACK, mode="clip")
+        windows = self.levels.take(self.seen[:, None] + _BACK, mode="clip")
         windows.sort()
         return windows[:, SMOOTHING // 2]
 
     @cached_property
+    def rise(self) -> Floats:
+        """How far the median is above its lowest so far."""
+        return self.smooth - np.minimum.accumulate(self.smooth)
+
+    @cached_property
     def line(self) -> Line:
-        seen = np.arange(1, len(self) + 1)
-        start = np.maximum(seen - np.maximum(LEAST_WINDOW, seen // WINDOW_SHARE), 0)
-        width = (seen - start).astype(float)
-        y = self.levels - self.levels[0]
+        starts, shapes = _windows(len(self).bit_length())
+        start, (middle, width, spread) = starts[: len(self)], shapes[:, : len(self)]
         sums = np.zeros((3, len(self) + 1))
-        np.cumsum((y, y * seen, y * y), axis=1, out=sums[:, 1:])
-        total, moment, squares = sums[:, 1:] - sums[:, start]
-        spread = width * (width * width - 1) / 12
-        slope = (moment - (seen - (width - 1) / 2) * total) / spread
-        variance = np.maximum(squares - total * total / width - slope * slope * spread, 0) / (width - 2)
+        y = np.subtract(self.levels, self.levels[0], out=sums[0, 1:])
+        sums[1, 1:], sums[2, 1:] = y * self.seen, y * y
+        sums = sums.cumsum(axis=1)
+        total, moment, squares = sums[:, 1:] - sums.take(start, axis=1)
+        moment -= middle * total
+        slope = moment / spread
+        variance = np.abs(squares - total * total / width - slope * moment) / (width - 2)
         return Line(slope, np.sqrt(variance / spread), np.sqrt(variance))
 
     def at(self, index: int) -> str:
         return f"{self.values[index]:.4g} at step {self.steps[index]}"
+
+
+@cache
+def _windows(bits: int) -> tuple[Ints, Floats]:
+    """For runs of under 2**bits evaluations: each line's start, middle and width, and the spread of its x."""
+    seen = np.arange(1, 2**bits)
+    start = np.maximum(seen - np.maximum(LEAST_WINDOW, seen // WINDOW_SHARE), 0)
+    width = (seen - start).astype(float)
+    return start, np.array([seen - (width - 1) / 2, width, width * (width * width - 1) / 12])
 
 
 def level_of(values: Floats) -> Floats:
@@ -91,6 +106,8 @@ def logged_by(series: Series, evaluations: Series) -> Ints:
     """How many of the series' points go with each evaluation or an earlier one."""
     if not len(series) or not len(evaluations):
         return np.zeros(len(evaluations), np.int64)
+    if len(series) == len(evaluations) and series.steps.tobytes() == evaluations.steps.tobytes():
+        return np.arange(1, len(series) + 1)
     by_step = series.steps.searchsorted(evaluations.steps, side="right")
     if series.clock != evaluations.clock:
         return by_step
@@ -101,6 +118,11 @@ def logged_by(series: Series, evaluations: Series) -> Ints:
         return by_step
     # Steps are exact where the two share an axis. Elsewhere (batches against epochs) the clock decides.
     return np.where(np.abs(by_step - by_clock) <= 1, by_step, by_clock)
+
+
+def latest_by(series: Series, evaluations: Series) -> Ints:
+    """The index of the series' latest point at each evaluation; of its first, before there is one."""
+    return np.maximum(logged_by(series, evaluations) - 1, 0)
 
 
 def shares_axis(series: Series, evaluations: Series) -> bool:

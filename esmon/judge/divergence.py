@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esmon.judge.curves import Curve, last_where, logged_by, shares_axis
+from esmon.judge.curves import Curve, last_where, latest_by, logged_by, shares_axis
 from esmon.judge.evidence import Evidence
 from esmon.series import Flags, Ints, Series
 
@@ -38,20 +38,20 @@ def divergences(evidence: Evidence) -> list[Divergence]:
     scale = max(
         1.0, abs(float(values[0] if np.isfinite(values[0]) else values[np.isfinite(values).argmax()]))
     )
-    if values.max() <= EXPLODED * scale:  # the one pass that a healthy run costs; a NaN fails it
+    if values.max() <= EXPLODED * scale and values.min() > -np.inf:  # all that a healthy run costs
         return []
 
-    bad = np.flatnonzero(~(np.abs(values) <= EXPLODED * scale) & ~((values < 0) & np.isfinite(values)))
-    if not len(bad):
-        return []
+    bad = np.flatnonzero(~(values <= EXPLODED * scale) | (values == -np.inf))
     breaks = np.flatnonzero(np.diff(bad) > 1)
     starts, ends = bad[np.append(0, breaks + 1)], bad[np.append(breaks, -1)] + 1
     needed = np.clip(starts // 10, LEAST_POINTS, MOST_POINTS)
     needed[starts == 0] *= 4  # mixed precision can overflow until it has found its scale
-    long = ends - starts >= needed
     judged = evidence.judged
     counts = logged_by(loss, judged.series) if judged else np.zeros(0, np.int64)
     sound = _sound(judged, evidence.loss) if judged else np.zeros(0, bool)
+    third = np.append(counts, np.inf).take(counts.searchsorted(starts, side="right") + 2, mode="clip")
+    needed = np.clip(third - starts, 3, needed).astype(np.int64)  # three evaluations are evidence enough
+    long = ends - starts >= needed
 
     found = []
     for start, end, least in zip(
@@ -97,7 +97,7 @@ def _sound(judged: Curve, loss: Curve | None) -> Flags:
     near = judged.losses - lowest <= NEAR_BEST * np.abs(lowest)
     near &= last_where(improved) >= 0  # else its best may be no better than chance
     if loss:
-        near &= np.isfinite(loss.losses)[np.maximum(logged_by(loss.series, judged.series) - 1, 0)]
+        near &= np.isfinite(loss.losses)[latest_by(loss.series, judged.series)]
     sound: Flags = improved | near
     return sound
 

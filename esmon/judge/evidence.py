@@ -18,7 +18,7 @@ class Evidence:
         self.training = self._series(cast.training_loss)
         self.judged = self._curve(metric.name, metric.mode) if metric else None
         self.loss = self._companion(cast.validation_loss)
-        self._trained: dict[str, Floats] = {}
+        self._trained: dict[bytes, Floats] = {}
 
     @cached_property
     def score(self) -> Curve | None:
@@ -41,9 +41,10 @@ class Evidence:
 
     def trained(self, curve: Curve) -> Floats | None:
         """The training loss at each of the curve's evaluations."""
-        if self.training and curve.name not in self._trained:
-            self._trained[curve.name] = mean_between(self.training, curve.series)
-        return self._trained.get(curve.name)
+        key = curve.steps.tobytes()  # a loss and a score are mostly logged together
+        if self.training and key not in self._trained:
+            self._trained[key] = mean_between(self.training, curve.series)
+        return self._trained.get(key)
 
     def _companion(self, name: str | None) -> Curve | None:
         if self._metric and name == self._metric.name:

@@ -1,21 +1,30 @@
 """Reasons to wait although patience has run out, and the bounds at which each gives way."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from esmon.judge.curves import LEAST_WINDOW, SMOOTHING, Curve, last_where, level_of, logged_by, since
+from esmon.judge.curves import (
+    LEAST_WINDOW,
+    SMOOTHING,
+    WINDOW_SHARE,
+    Curve,
+    last_where,
+    latest_by,
+    since,
+)
 from esmon.judge.evidence import Evidence
 from esmon.judge.patience import OWN, track
 from esmon.judge.schedule import SPENT
 from esmon.judge.verdict import Hold
-from esmon.series import Flags, Ints
+from esmon.series import Flags, Floats, Ints
 from esmon.settings import Delta
 
 AUTO_DELTA = Delta(1e-4, relative=True)
 
-# benchmarks/quality.py varies these three, leaving sources out.
+# benchmarks/quality.py tries other values, leaving sources out.
 STANDARD_ERRORS = 6  # the benefit of the doubt that a noisy slope gets
 WORTHWHILE = 0.1  # the gain, over as long again as the run has lasted, for which it is held
 SHORT_LULL = 0.1  # of the run so far
@@ -27,59 +36,75 @@ DECAY_EXPECTED_BY = 0.6  # of the planned length
 
 # A curve has plainly turned when its median is this far above its lowest, relatively and in scatters.
 LOSS_TURN, SCORE_TURN, SCATTERS = 0.1, 0.02, 5
+LOSS_SOARS = 0.3  # enough even where the score has not fallen
 
 
-@dataclass(frozen=True)
-class Holds:
-    held: Flags  # at each evaluation
-    latest: tuple[Hold, ...]  # those in force at the last
-    turned: Flags  # the metric has plainly got worse
-    broken: Flags  # it has stayed NaN or infinite
+class Reason(NamedTuple):
+    name: str
+    phrase: str  # true of the last evaluation
+    where: Flags
 
 
-def holds_on(evidence: Evidence, judged: Curve, waited: Ints, restart: int) -> Holds:
-    """`restart` evaluations came before the job was last resumed, or its rate cut."""
-    seen = np.arange(1, len(judged) + 1)
-    age = seen - restart
-    finite = judged.losses < np.inf
-    broken = (
-        ~finite if finite.all() else (seen - 1 - last_where(finite) >= OWN.patience) & (finite.cumsum() > 0)
-    )
-    turned = _turned(evidence, judged) & (waited >= SMOOTHING)
-    hopeful = ~(turned | broken)
+def holds_on(
+    evidence: Evidence, judged: Curve, waited: Ints, out: Flags, restart: int
+) -> tuple[Flags, tuple[Hold, ...]]:
+    """Which evaluations fire, of those that are `out` of patience, and the holds at the last.
+
+    Only the first firing and the last evaluation are worked out in full. `restart` evaluations came
+    before the job was last resumed, or its rate cut.
+    """
+    seen = judged.seen
+    idle = waited / (seen - restart)
     # Fine-tuning often starts at its best, dips, and takes long to climb back.
-    line, lowest = judged.line, np.minimum.accumulate(judged.levels)
-    returning = judged.levels + (line.slope + SURE * line.error) * seen < lowest - AUTO_DELTA.amount
-    is_recent = returning | (waited < LEAST_BOUND)
+    if (is_long := waited >= LEAST_BOUND).any():
+        outlook = judged.levels + (judged.line.slope + SURE * judged.line.error) * seen
+        is_long &= ~(outlook < np.minimum.accumulate(judged.levels) - AUTO_DELTA.amount)
+    idle[~is_long] = 0
+    bounded = idle < BOUND
 
-    def within(bound: float) -> Flags:
-        return is_recent | (waited < bound * age)
+    firm = [Reason("disagreement", *reason) for reason in _disagreement(evidence, judged, bounded)]
+    hopes = [Reason("schedule", *reason) for reason in _decay(evidence, idle)]
+    hopes += [Reason("trend", *reason) for reason in _trend(evidence, judged, waited, bounded)]
+    hopes += [Reason("schedule", *reason) for reason in _plan(evidence, judged, idle)]
+    for reason in firm:
+        out = out & ~reason.where
+    hopeful = reduce(np.logical_or, (reason.where for reason in hopes))
+    fired = out & ~hopeful
 
-    kinds = (
-        ("schedule", _decay(evidence), hopeful & within(SCHEDULE_BOUND)),
-        ("disagreement", _disagreement(evidence, judged), within(BOUND)),
-        ("trend", _trend(evidence, judged, waited, seen), hopeful & within(BOUND)),
-        ("schedule", _plan(evidence, judged), hopeful & within(PLAN_BOUND)),
-    )
-    held = np.zeros(len(judged), bool)
+    # Hope ends where the run has plainly gone wrong. That matters up to the first firing, and now.
+    in_doubt = out & hopeful & (waited >= SMOOTHING)
+    if fired[first := fired.argmax()]:
+        in_doubt[first:-1] = False
+    hopeless = broken(evidence, judged) | _gone_wrong(evidence, judged, waited, in_doubt)
+    fired |= out & hopeless
     latest: dict[str, Hold] = {}
-    for name, reasons, allowed in kinds:
-        for phrase, where in reasons:
-            held |= where & allowed
-            if where[-1] and allowed[-1]:
-                latest.setdefault(name, Hold(name, phrase))
-    return Holds(held, tuple(latest.values()), turned, broken)
+    for name, phrase, where in firm if hopeless[-1] else firm + hopes:
+        if where[-1]:
+            latest.setdefault(name, Hold(name, phrase))
+    return fired, tuple(latest.values())
 
 
-def _decay(evidence: Evidence) -> Iterator[tuple[str, Flags]]:
+def broken(evidence: Evidence, judged: Curve) -> Flags:
+    """Where the metric has stayed NaN or infinite. A score may be undefined until the model has learnt."""
+    finite = judged.losses < np.inf
+    if finite.all():
+        return ~finite
+    lasted = judged.seen - 1 - last_where(finite)
+    return (lasted >= OWN.patience) & ((evidence.loss is judged) | (lasted < judged.seen))
+
+
+def _decay(evidence: Evidence, idle: Floats) -> Iterator[tuple[str, Flags]]:
     if schedule := evidence.schedule:
-        yield schedule.phrase(-1), schedule.has_more
+        yield schedule.phrase(-1), schedule.has_more & (idle < SCHEDULE_BOUND)
 
 
-def _trend(evidence: Evidence, judged: Curve, waited: Ints, seen: Ints) -> Iterator[tuple[str, Flags]]:
+def _trend(evidence: Evidence, judged: Curve, waited: Ints, bounded: Flags) -> Iterator[tuple[str, Flags]]:
+    seen, line = judged.seen, judged.line
     yield "too few evaluations to tell", seen < LEAST_WINDOW
-    line = judged.line
-    yield "may still be improving", (STANDARD_ERRORS * line.error - line.slope) * seen > WORTHWHILE
+    yield (
+        "may still be improving",
+        bounded & ((STANDARD_ERRORS * line.error - line.slope) * seen > WORTHWHILE),
+    )
     yield "improved lately, for so long a run", waited < SHORT_LULL * seen
     # A score such as BLEU or mAP can lie at zero for a while after learning has begun.
     levels = judged.levels
@@ -87,49 +112,62 @@ def _trend(evidence: Evidence, judged: Curve, waited: Ints, seen: Ints) -> Itera
         falling = track(trained, "min", Delta(0.01, relative=True)).waited < SMOOTHING
         yield (
             "has not moved yet, but training loss falls",
-            falling & np.logical_and.accumulate(levels == levels[0]),
+            bounded & falling & np.logical_and.accumulate(levels == levels[0]),
         )
 
 
-def _disagreement(evidence: Evidence, judged: Curve) -> Iterator[tuple[str, Flags]]:
+def _disagreement(evidence: Evidence, judged: Curve, bounded: Flags) -> Iterator[tuple[str, Flags]]:
     other = evidence.score if evidence.loss is judged else evidence.loss
     if other and other is not judged:
         progress = track(other.values, other.mode, AUTO_DELTA)
         improving = (progress.waited < OWN.patience) & (progress.best > 0)
-        at = np.maximum(logged_by(other.series, judged.series) - 1, 0)
-        yield f"{other.name} is still improving", improving[at]
+        yield f"{other.name} is still improving", bounded & improving[latest_by(other.series, judged.series)]
 
 
-def _plan(evidence: Evidence, judged: Curve) -> Iterator[tuple[str, Flags]]:
+def _plan(evidence: Evidence, judged: Curve, idle: Floats) -> Iterator[tuple[str, Flags]]:
     """A step decay gives no warning, and most come at half of the planned length or so."""
     if planned := evidence.planned_steps:
         line = judged.line
         early = (judged.steps < DECAY_EXPECTED_BY * planned) & (line.slope < SURE * line.error)
         if schedule := evidence.schedule:
             early &= ~(schedule.share <= SPENT)
-        yield f"{judged.steps[-1] / planned:.0%} of the plan done: lr may yet drop", early
+        yield (
+            f"{judged.steps[-1] / planned:.0%} of the plan done: lr may yet drop",
+            early & (idle < PLAN_BOUND),
+        )
 
 
-def _turned(evidence: Evidence, judged: Curve) -> Flags:
+def _gone_wrong(evidence: Evidence, judged: Curve, waited: Ints, among: Flags) -> Flags:
     """Where the run overfits or has collapsed, beyond what noise or a restart of its schedule explains."""
-    smooth, loss = judged.smooth, evidence.loss
-    lowest = np.minimum.accumulate(smooth)
-    rise = smooth - lowest
-    turned = rise > np.maximum(LOSS_TURN if loss is judged else SCORE_TURN, SCATTERS * judged.line.scatter)
-    if not turned.any():
-        return turned
-    lasted = since(rise == 0)
-    turned &= (lasted >= SMOOTHING) & (
-        -judged.line.slope * LEAST_WINDOW < rise / 10
-    )  # and is not on its way back
-    if loss and loss is not judged:
-        risen = loss.smooth - np.minimum.accumulate(loss.smooth) > LOSS_TURN
-        turned &= risen[np.maximum(logged_by(loss.series, judged.series) - 1, 0)]
-    if (trained := evidence.trained(judged)) is not None:
-        # A setback that training shares may pass, so it gets longer.
-        levels = level_of(trained)
-        fell = levels < levels[last_where(rise == 0)]
-        turned &= fell | (since(~turned) >= LEAST_WINDOW)
+    loss = evidence.loss
+    if not among.any():
+        return among
+    if not loss or loss is judged:
+        wrong = _turned(evidence, judged, LOSS_TURN if loss else SCORE_TURN)
+    else:
+        at = latest_by(loss.series, judged.series)
+        rise = loss.rise[at]
+        if not (among & (rise > LOSS_TURN)).any():
+            return among & False
+        wrong = _turned(evidence, judged, SCORE_TURN) & (rise > LOSS_TURN)
+        # A score can go on gaining while the loss rises, so one that is merely flat gets longer.
+        is_flat = waited >= np.maximum(LEAST_WINDOW, judged.seen // WINDOW_SHARE)
+        wrong |= _turned(evidence, loss, LOSS_SOARS)[at] & is_flat
     if schedule := evidence.schedule:
-        turned &= ~((schedule.since_rise < LEAST_WINDOW) & (lasted < LEAST_BOUND))
+        wrong &= ~((since(schedule.rose) < LEAST_WINDOW) & (waited < LEAST_BOUND))
+    return wrong & among
+
+
+def _turned(evidence: Evidence, curve: Curve, least: float) -> Flags:
+    rise, line = curve.rise, curve.line
+    if not (rise > least).any():
+        return rise > least
+    is_clear = (rise > SCATTERS * line.scatter) & (since(rise == 0) >= SMOOTHING)
+    is_clear &= -line.slope * LEAST_WINDOW < rise / 10  # it is not on its way back
+    # A sharp turn fits no line, but then every evaluation is worse than the one before.
+    is_clear |= since(np.diff(curve.levels, prepend=np.inf) <= 0) >= SMOOTHING
+    turned = is_clear & (rise > least)
+    if (trained := evidence.trained(curve)) is not None:
+        # A setback that training shares may pass, so it gets longer.
+        turned &= (trained < trained[last_where(rise == 0)]) | (since(~turned) >= LEAST_WINDOW)
     return turned

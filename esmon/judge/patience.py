@@ -14,7 +14,6 @@ class Dialect:
     """The details in which one framework's early stopping differs from another's."""
 
     patience: int = 3  # unless one is given
-    strict: bool = False  # a gain of exactly δ is too small
     float32: bool = False  # it compares in single precision
     small_gain_moves_reference: bool = False
     small_gain_is_best: bool = True
@@ -31,7 +30,6 @@ DIALECTS: dict[Framework | None, Dialect] = {
     None: OWN,
     "keras": Dialect(
         patience=1,
-        strict=True,
         float32=True,
         small_gain_is_best=False,
         infinity_improves=True,
@@ -40,7 +38,6 @@ DIALECTS: dict[Framework | None, Dialect] = {
         warmup="ignores",
     ),
     "lightning": Dialect(
-        strict=True,
         float32=True,
         infinity_improves=True,
         first_value_is_best=True,
@@ -49,7 +46,6 @@ DIALECTS: dict[Framework | None, Dialect] = {
     ),
     "transformers": Dialect(
         patience=1,
-        strict=True,
         small_gain_moves_reference=True,
         infinity_improves=True,
         first_value_improves=True,
@@ -92,17 +88,22 @@ def track(
     records = is_record.nonzero()[0]
     reference = math.inf
     improvements = [first] if dialect.first_value_improves and first < len(losses) else []
+    amount, relative, is_own = delta.amount, delta.relative, dialect is OWN
     for at, loss in zip(records.tolist(), losses[records].tolist(), strict=True):
-        if reference == math.inf or _improves(loss, reference, delta.at(reference), dialect):
+        least = amount * abs(reference) if relative else amount
+        if reference == math.inf or (
+            reference - loss >= least if is_own else _beats(loss, reference, least, dialect)
+        ):
             reference = loss
             improvements.append(at)
         elif dialect.small_gain_moves_reference:
             reference = loss
 
     index = np.arange(len(losses))
-    excused = excused if dialect.warmup == "postpones" else max(excused, warmup)
-    waited = index - _latest([*range(min(excused, len(losses))), *improvements], len(losses))
-    best = _latest(records if dialect.small_gain_is_best else improvements, len(losses))
+    excused = min(len(losses), excused if dialect.warmup == "postpones" else max(excused, warmup))
+    improved = _latest(np.array(improvements, np.int64), len(losses))
+    waited = index - (np.maximum(improved, np.minimum(index, excused - 1)) if excused else improved)
+    best = _latest(records, len(losses)) if dialect.small_gain_is_best else improved
     if dialect.first_value_is_best:
         best = np.maximum(best, 0)
     return Progress(
@@ -123,14 +124,16 @@ def runs_out(
     return fired
 
 
-def _improves(loss: float, reference: float, least: float, dialect: Dialect) -> bool:
+def _beats(loss: float, reference: float, least: float, dialect: Dialect) -> bool:
+    """To every framework, a gain of exactly δ is too small."""
     if dialect.float32:
         return bool(np.float32(loss + least) < np.float32(reference))
-    return reference - loss > least if dialect.strict else reference - loss >= least
+    return reference - loss > least
 
 
-def _latest(marked: Ints | list[int], count: int) -> Ints:
+def _latest(marked: Ints, count: int) -> Ints:
     """For each index, the last marked one up to it; -1 before the first."""
-    marks = np.full(count, -1)
+    marks = np.empty(count, np.int64)
+    marks.fill(-1)
     marks[marked] = marked
     return np.maximum.accumulate(marks)

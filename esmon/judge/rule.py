@@ -8,10 +8,10 @@ from esmon.judge.curves import Curve, last_where
 from esmon.judge.divergence import Divergence, divergences
 from esmon.judge.evidence import Evidence
 from esmon.judge.findings import findings, in_order
-from esmon.judge.holds import AUTO_DELTA, Holds, holds_on
+from esmon.judge.holds import AUTO_DELTA, LOSS_TURN, SCORE_TURN, broken, holds_on
 from esmon.judge.patience import DIALECTS, runs_out, track
 from esmon.judge.roles import Refusal, Roles
-from esmon.judge.verdict import Declared, Finding, Point, Standing, Stop, Verdict
+from esmon.judge.verdict import Declared, Finding, Hold, Point, Standing, Stop, Verdict
 from esmon.series import Run
 from esmon.settings import Delta, Rule
 
@@ -57,17 +57,21 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
     fired = runs_out(judged.values, progress, patience, rule.warmup, dialect)
     is_out = bool(fired[-1])
 
-    holds = None
+    holds: tuple[Hold, ...] = ()
     if is_out or (rule.is_auto and fired.any()):
-        holds = holds_on(evidence, judged, progress.waited, restart)
-        if rule.is_auto:
-            fired &= ~holds.held
+        unheld, holds = holds_on(evidence, judged, progress.waited, fired, restart)
+        fired = unheld if rule.is_auto else fired
 
     def stop(at: int) -> Stop:
-        reason = _reason(
-            evidence, judged, at, int(progress.waited[at]), patience, holds if rule.is_auto else None
-        )
-        return Stop(int(judged.steps[at]), reason)
+        waited = int(progress.waited[at])
+        reason = f"no improvement in {waited} evaluation{'' if waited == 1 else 's'}"
+        if waited < patience:  # only a framework's dialect stops so soon
+            reason = (
+                f"{judged.name} is not finite"
+                if judged.losses[at] == np.inf
+                else "stop postponed by the warm-up"
+            )
+        return Stop(int(judged.steps[at]), _cause(evidence, judged, at, reason) if rule.is_auto else reason)
 
     first = int(fired.argmax()) if fired.any() else None
     standing = Standing(
@@ -76,7 +80,7 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
         int(progress.waited[-1]),
         patience,
         progress.target,
-        holds.latest if holds and is_out else (),
+        holds if is_out else (),
     )
     verdict = Verdict(
         evaluations=len(judged),
@@ -88,24 +92,18 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
     return verdict, first
 
 
-def _reason(
-    evidence: Evidence, judged: Curve, at: int, waited: int, patience: int, holds: Holds | None
-) -> str:
-    lull = f"no improvement in {waited} evaluation{'' if waited == 1 else 's'}"
-    if waited < patience:  # only a framework's dialect stops so soon
-        return (
-            f"{judged.name} is not finite"
-            if judged.losses[at] == np.inf
-            else "patience ran out in the warm-up"
-        )
-    if holds and holds.broken[at]:
+def _cause(evidence: Evidence, judged: Curve, at: int, lull: str) -> str:
+    """What has happened to the run by that evaluation, if more than a lull."""
+    if judged.losses[at] == np.inf and broken(evidence, judged)[at]:
         onset = last_where(judged.losses < np.inf)[at] + 1
         return f"{judged.name} not finite since step {judged.steps[onset]}"
-    if holds and holds.turned[at]:
-        best, trained = int(judged.losses[: at + 1].argmin()), evidence.trained(judged)
-        what = "overfitting" if trained is not None and trained[at] < trained[best] else "getting worse"
-        return f"{what}: {judged.name} went from {judged.values[best]:.4g} to {judged.values[at]:.4g}, {lull}"
-    return lull
+    best, recent = int(judged.losses[: at + 1].argmin()), judged.levels[max(0, at - 2) : at + 1]
+    least = LOSS_TURN if evidence.loss is judged else SCORE_TURN
+    if not min(recent.tolist()) - judged.levels[best] > max(least, 2 * judged.line.scatter[at]):
+        return lull
+    trained = evidence.trained(judged)
+    what = "overfitting" if trained is not None and trained[at] < trained[best] else "getting worse"
+    return f"{what}: {judged.name} went from {judged.values[best]:.4g} to {judged.values[at]:.4g}, {lull}"
 
 
 def _by_divergence(

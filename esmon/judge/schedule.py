@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esmon.judge.curves import logged_by, since
+from esmon.judge.curves import latest_by, since
 from esmon.series import Flags, Floats, Series
 
 SPENT = 0.25  # of the peak: below it, most of the decay has been
@@ -14,11 +14,11 @@ ROUNDING = 1e-5
 @dataclass(frozen=True)
 class Schedule:
     share: Floats  # of the highest rate so far; NaN where there is none
-    since_rise: Floats  # evaluations
+    rose: Flags
     has_more: Flags  # the rate is on the move, and much of its decay is still to come
 
     def phrase(self, at: int) -> str:
-        if self.since_rise[at] == 0 and self.share[at] == 1:
+        if self.rose[at] and self.share[at] == 1:
             return "lr is warming up"
         return f"lr at {self.share[at]:.0%} of peak" + (", in cycles" if self.share[at] <= SPENT else "")
 
@@ -27,7 +27,7 @@ def schedule_of(rate: Series, evaluations: Series, cuts: tuple[tuple[int, float]
     """None where the rate never moves: that may be a constant rate, or only the configured one."""
     if not len(rate) or not len(evaluations):
         return None
-    rates = rate.values[np.maximum(logged_by(rate, evaluations) - 1, 0)].astype(float)
+    rates = rate.values[latest_by(rate, evaluations)].astype(float)
     _undo(cuts, rates, evaluations)
     change = np.ones(len(rates))
     change[1:] = rates[1:] / rates[:-1]
@@ -36,10 +36,13 @@ def schedule_of(rate: Series, evaluations: Series, cuts: tuple[tuple[int, float]
         return None
     share = rates / np.fmax.accumulate(rates)
     rose = moved & (change > 1)
-    is_moving = since(moved) < np.maximum(5, np.arange(1, len(rates) + 1) / 4)
-    # A rate that has come back from the end of one decay will do so again.
-    is_cyclic = np.logical_or.accumulate(rose & (share > SPENT) & np.logical_or.accumulate(share <= SPENT))
-    return Schedule(share, since(rose), is_moving & ((share > SPENT) | is_cyclic))
+    has_more = share > SPENT
+    if rose.any():  # a rate that has come back from the end of one decay will do so again
+        has_more |= np.logical_or.accumulate(rose & has_more & np.logical_or.accumulate(share <= SPENT))
+    if not moved[1:].all():
+        has_more &= since(moved) < np.maximum(5, np.arange(1, len(rates) + 1) / 4)
+    has_more[0] = False
+    return Schedule(share, rose, has_more)
 
 
 def _undo(cuts: tuple[tuple[int, float], ...], rates: Floats, evaluations: Series) -> None:

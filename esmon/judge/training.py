@@ -1,6 +1,7 @@
 """Findings on the training loss."""
 
 from collections.abc import Iterator
+from functools import cache
 from statistics import fmean, median
 
 import numpy as np
@@ -8,9 +9,30 @@ import numpy as np
 from esmon.judge.evidence import Evidence
 from esmon.judge.verdict import Finding
 from esmon.series import Series
+from esmon.vocabulary import words_of
 
 LEAST_POINTS, STRETCHES, MOST_POINTS = 10, 40, 20_000
 CLIMB, SWING, BARELY, LEVEL = 0.25, 0.1, 0.1, 0.01
+
+
+# Losses of adversarial and reinforcement learning, which are not meant to fall.
+MOVING_TARGETS = frozenset(
+    (
+        "actor",
+        "critic",
+        "policy",
+        "value",
+        "vf",
+        "q",
+        "td",
+        "g",
+        "gen",
+        "generator",
+        "d",
+        "disc",
+        "discriminator",
+    )
+)
 
 
 class Outline:
@@ -38,7 +60,9 @@ class Outline:
 
 def training(evidence: Evidence) -> Iterator[Finding]:
     loss = evidence.training
-    if not loss or len(loss) < LEAST_POINTS or not (outline := Outline(loss)).is_plain:
+    if not loss or len(loss) < LEAST_POINTS or not _is_meant_to_fall(loss.name):
+        return
+    if not (outline := Outline(loss)).is_plain:
         return
     if (
         finding := _too_high(evidence, outline)
@@ -48,16 +72,23 @@ def training(evidence: Evidence) -> Iterator[Finding]:
         yield finding
 
 
+@cache
+def _is_meant_to_fall(name: str) -> bool:
+    return MOVING_TARGETS.isdisjoint(words_of(name))
+
+
 def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:
     name, fifths, judged = outline.loss.name, outline.fifths, evidence.judged
-    lowest, last = min(fifths), fifths[-1]
+    # The second lowest of the first few: a run may have been thrown off its course very early.
+    lows = [min(fifths[0], sorted(outline.means[: len(outline.means) // 5])[1]), *fifths[1:]]
+    lowest, last = min(lows), fifths[-1]
     if last < fifths[0] * (1 - BARELY) and last - lowest < CLIMB * max(lowest, fifths[0] - lowest):
         return None
     if judged and judged.smooth[-1] < judged.smooth[len(judged) // 2] - LEVEL:
         return None  # the model is getting better, so its task is getting harder
     swing = outline.swing()
-    if last - lowest > max(CLIMB * lowest, 2 * swing):
-        what, step = f"climbed from {lowest:.4g} to {last:.4g}", outline.step(fifths.index(lowest))
+    if last - lowest > max(CLIMB * lowest, 3 * swing):
+        what, step = f"climbed from {lowest:.4g} to {last:.4g}", outline.step(lows.index(lowest))
     elif swing > SWING * last and last > outline.means[0] / 2:
         what, step = f"swings by {swing:.2g} about {last:.4g}, and does not fall", outline.step(0)
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esmon.judge.curves import SMOOTHING, Curve, logged_by
+from esmon.judge.curves import SMOOTHING, Curve, latest_by
 from esmon.judge.evidence import Evidence
 from esmon.judge.verdict import Finding
 
@@ -17,7 +17,6 @@ JITTERS = 2  # a change must be this many times the usual one between neighbouri
 class Turn:
     curve: Curve
     best: int
-    rise: float  # relative, and smoothed
 
     @property
     def step(self) -> int:
@@ -38,9 +37,12 @@ def turn_of(curve: Curve | None, least: float) -> Turn | None:
         return None
     if len(curve) < 2 * SMOOTHING:  # too short to smooth, so it must rise at every evaluation
         is_steady = (np.diff(levels[best:]) > 0).all()
-        return Turn(curve, best, float(levels[-1] - levels[best])) if is_steady else None
-    rise = float(curve.smooth[-1] - curve.smooth.min())
-    return Turn(curve, best, rise) if rise > least and rise > JITTERS * jitter(curve) else None
+        return Turn(curve, best) if is_steady else None
+    # A long run's best few evaluations are mostly luck, so whole tenths of it are compared.
+    width = max(SMOOTHING, len(curve) // 10)
+    medians = np.sort(levels[len(curve) % width :].reshape(-1, width))[:, width // 2].tolist()
+    rise = medians[-1] - min(medians)
+    return Turn(curve, best) if rise > least and rise > JITTERS * jitter(curve) else None
 
 
 def jitter(curve: Curve) -> float:
@@ -118,4 +120,4 @@ def _disagreement(turn: Turn, loss: Curve, score: Curve) -> Finding:
 
 
 def _index_in(other: Curve, curve: Curve, index: int) -> int:
-    return max(0, int(logged_by(other.series, curve.series)[index]) - 1)
+    return int(latest_by(other.series, curve.series)[index])

@@ -114,7 +114,25 @@ def test_one_nan_evaluation_ends_no_hold_but_three_do():
     loss = np.maximum(1.1, LEVELLING)[:30]
     assert not verdict_on(val_loss=[*loss, NAN], lr=COSINE[:31]).stop
     stop = verdict_on(val_loss=[*loss, NAN, NAN, NAN], lr=COSINE[:33]).stop
-    assert (stop.step, stop.reason) == (32, "val_loss not finite since step 30")
+    assert (stop.step, stop.reason) == (32, "diverged: val_loss NaN since step 30")
+    stop = verdict_on(val_acc=[*1 / loss, NAN, NAN, NAN], lr=COSINE[:33]).stop
+    assert (stop.step, stop.reason) == (32, "val_acc not finite since step 30")
+
+
+def test_a_run_that_is_nan_from_the_start_stops_at_its_third_evaluation():
+    ruin = np.full(200, NAN)
+    assert stop_of(train_loss=ruin, val_loss=ruin, val_acc=np.full(200, 0.1), lr=COSINE) == 2
+
+
+def test_a_short_run_that_turns_sharply_stops_after_five_rises():
+    loss = [1, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8]
+    assert stop_of(val_loss=loss, train_loss=FALLING[:8], lr=COSINE[:8]) == 6
+
+
+def test_a_soaring_loss_stops_a_flat_score_but_not_one_that_gains():
+    curves = {"val_loss": OVERFITTING, "train_loss": FALLING, "lr": COSINE}
+    assert stop_of(val_acc=np.minimum(0.8, 0.5 + T / 50), **curves) < 45
+    assert stop_of(val_acc=0.5 + T / 500, **curves) == np.inf
 
 
 @pytest.mark.parametrize("lag", [0, 1])
