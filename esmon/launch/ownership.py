@@ -68,16 +68,28 @@ class Ownership:
             next((homes[p] for p in (file, *file.parents) if p in homes), None) for file in _logs(files)
         }
         for run in news:
-            path, card = run.run.path, run.mail.card
+            path = run.run.path
+            is_ours = path in written or self._card_is_ours(run, pids)
             self._foreign.discard(path)
-            is_here = card and card.host == os.uname().nodename
-            if path in written or (card and is_here and card.pid in pids):
+            if is_ours:
                 self._proven.add(path)
                 self._is_found |= run.verdict.metric is not None
-            elif card and run.alive and path != self._logdir and (is_here or not self.fresh_card(run)):
-                self._proven.discard(path)
+            elif is_ours is False and path != self._logdir and path not in self._proven:
                 self._foreign.add(path)
             self._surveyed[path] = _identity(run)
+
+    def _card_is_ours(self, run: RunSnapshot, pids: set[int]) -> bool | None:
+        """None if it does not tell: there is none, or it may be of ours on another host or in a container."""
+        if not (card := run.mail.card):
+            return None
+        if not self.fresh_card(run):
+            return None if run.mail.receipt else False
+        is_here, allocation = card.host == os.uname().nodename, os.environ.get("SLURM_JOB_ID")
+        if is_here and card.pid in pids:
+            return True
+        if card.slurm_job:  # srun's tasks descend from Slurm's daemon
+            return False if allocation and card.slurm_job != allocation else None
+        return False if is_here else None
 
     def _is_news(self, run: RunSnapshot) -> bool:
         is_candidate = run.alive or self.fresh_card(run) or run.run.path == self._logdir
@@ -86,7 +98,7 @@ class Ownership:
 
 def _identity(run: RunSnapshot) -> object:
     card = run.mail.card
-    return (card.attempt, card.started) if card else (run.alive, run.verdict.metric, run.state)
+    return card and (card.attempt, card.started), run.alive, run.verdict.metric
 
 
 def _is_renewed(earlier: Earlier, run: RunSnapshot) -> bool:

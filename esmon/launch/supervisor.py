@@ -29,7 +29,8 @@ class Supervisor:
     ) -> None:
         self._child, self._lookout, self._ownership, self._say = child, lookout, ownership, say
         self._grace, self._interval = grace, max(grace, LEAST_INTERVAL)
-        self._snapshot = self._shown = lookout.snapshot
+        self._snapshot: Snapshot | None = None
+        self._shown = lookout.snapshot
         self._owned: list[RunSnapshot] = []
         self._requests: dict[Path, Request] = {}  # those that the job has yet to honour
         self._taken_over: set[Path] = set()
@@ -58,7 +59,7 @@ class Supervisor:
         return bool(self._ladder and self._ladder.sent)
 
     def _see(self, snapshot: Snapshot) -> None:
-        if snapshot is self._snapshot and self._owned:
+        if snapshot is self._snapshot:
             return
         self._snapshot, ownership = snapshot, self._ownership
         ownership.survey(snapshot.runs, self._child.family)
@@ -66,7 +67,7 @@ class Supervisor:
         shown = replace(snapshot, runs=tuple(self._owned))
         names = {run.run.name for run in shown.runs}
         before = replace(self._shown, runs=tuple(run for run in self._shown.runs if run.run.name in names))
-        for line in changes(before, shown, evaluations=False):
+        for line in changes(before, shown, in_full=False):
             self._say(line)
         self._shown = shown
         for run in snapshot.runs:
@@ -100,7 +101,7 @@ class Supervisor:
                 if self._requests.get(path) != request:
                     standin.acknowledge(run, request)
             requests[path] = request
-        if requests.keys() - self._requests.keys():
+        if requests.keys() - self._requests.keys() and self._child.status is None:
             self._say(f"the job has {self._grace:g} s to stop by itself")
             self._ladder = Ladder(_STOP, time.monotonic() + self._grace, self._interval, self._say)
         self._requests = requests

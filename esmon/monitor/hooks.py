@@ -102,7 +102,8 @@ def facts(event: Event) -> dict[str, str]:
     texts = {
         f"ESMON_{name}": "" if value is None else _one_line(str(value)) for name, value in values.items()
     }
-    return texts | {"ESMON_PATH": os.path.abspath(run.run.path)}
+    paths = {"ESMON_PATH": run.run.path, "ESMON_SENTINEL": Mailbox(run.run.path).stop_path}
+    return texts | {name: os.path.abspath(path) for name, path in paths.items()}
 
 
 def _one_line(text: str) -> str:

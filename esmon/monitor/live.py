@@ -156,7 +156,7 @@ class Monitor:
         if roster.watched is not enrolled:
             self._live = set(filter(roster.has, self._live))
             self._failures = {w: problem for w, problem in self._failures.items() if roster.has(w)}
-        self._has_news |= with_live or roster.watched is not enrolled
+        self._has_news |= only is None or roster.watched is not enrolled
         for watched in touched | self._live if with_live else touched:
             run = self._look(watched)
             if self.armed and roster.loaded and watched.due() and self._may_act_on(run):

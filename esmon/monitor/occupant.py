@@ -22,6 +22,7 @@ class Occupant:
         self.written = Mail()  # as the files have it; see `mail`
         self.starts = 0  # changes when another process takes the run over
         self._paths = [os.fspath(path) for path in self.mailbox.paths]
+        self._private = os.path.dirname(self._paths[-1])
         self._seen: list[Signature | None] | None = None
         self._most_progress = run.progress
         self._shrunk: float | None = None
@@ -69,9 +70,10 @@ class Occupant:
     def check_mail(self, now: float) -> bool:
         """Return whether any control file changed."""
         self.pulse.check(now)
-        stop, private = self._paths[0], os.path.dirname(self._paths[1])
         # Most runs have no control file, and there may be thousands of them.
-        has_any = os.access(stop, os.F_OK, follow_symlinks=False) or os.access(private, os.F_OK)
+        has_any = os.access(self._private, os.F_OK) or os.access(
+            self._paths[0], os.F_OK, follow_symlinks=False
+        )
         seen = [signature(path) for path in self._paths] if has_any else []
         if seen == self._seen:
             return False

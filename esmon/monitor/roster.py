@@ -9,7 +9,8 @@ from esmon.logs.library import Library
 from esmon.monitor.watched import Watched
 from esmon.series import Run
 
-_LOAD_SECONDS = 0.3  # between snapshots while there is much to read
+# Between snapshots while there is much to read. It grows, as each snapshot regroups all the files so far.
+_LOAD_SECONDS, _LOAD_GROWTH, _LONGEST_LOAD = 0.3, 1.5, 3.0
 
 
 class Roster:
@@ -17,6 +18,7 @@ class Roster:
         self.library = Library(paths)
         self.watched: dict[str, Watched] = {}  # by name; replaced whenever a run comes or goes
         self.loaded = False  # all that was there at the start has been read
+        self._load_seconds = _LOAD_SECONDS
         self._gone: dict[Path, Watched] = {}
         self._by_control_file: dict[str, Watched] = {}
 
@@ -26,7 +28,8 @@ class Roster:
         mailed = self.watched.values() if only is None else {self._by_control_file.get(p) for p in only}
         touched = {watched for watched in mailed if watched and watched.job.check_mail(time.monotonic())}
         library = self.library
-        changed = library.refresh(only, None if self.loaded else _LOAD_SECONDS)
+        changed = library.refresh(only, None if self.loaded else self._load_seconds)
+        self._load_seconds = min(_LONGEST_LOAD, self._load_seconds * _LOAD_GROWTH)
         now = time.monotonic()
         if self.watched.keys() != library.runs.keys() or any(
             self.watched[name].job.run.path != library.runs[name].path for name in changed

@@ -5,7 +5,7 @@ from collections import deque
 from enum import Enum, auto
 
 POLL_SECONDS = 1.0
-_SWEEP_SHARE = 0.01  # of one core, at most, for looking at runs that are at rest
+_SWEEP_SHARE = 0.008  # of one core, at most, for looking at runs that are at rest
 _WORK_SHARE, _LONGEST_REST = 0.25, 0.2  # jobs that log without pause must not keep a core busy
 
 

@@ -36,7 +36,10 @@ def describe(
             return State.DEAD, "died while winding up; no receipt"
         return State.DEAD, "no heartbeat; nobody listening" if mail.stage else "no heartbeat, and no receipt"
     if is_seen(mail):
-        return State.SEEN, "the job is winding up"
+        return (
+            State.SEEN,
+            "the job is winding up" if mail.stage is Stage.SEEN else "esmon run will end the job",
+        )
     if mail.stage is Stage.REQUESTED:
         return State.REQUESTED, "waiting for the job" if mail.card and alive else "nobody listening so far"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from esmon.control.mailbox import Stage
 from esmon.control.messages import Entry
 from esmon.monitor.snapshot import RunSnapshot, Snapshot, State
 from esmon.report.text import number
@@ -9,19 +10,19 @@ from esmon.report.text import number
 _ROUTINE = (State.IMPROVING, State.WAITING, State.UNJUDGED)
 
 
-def changes(old: Snapshot, new: Snapshot, evaluations: bool = True) -> Iterator[str]:
-    """Without `evaluations`, only what bears on stopping: the job prints its own progress."""
+def changes(old: Snapshot, new: Snapshot, in_full: bool = True) -> Iterator[str]:
+    """Unless `in_full`, less what a launched job and its supervisor tell themselves."""
     known = {run.run.name: run for run in old.runs}
     for run in new.runs:
         before = known.pop(run.run.name, None)
         if before is not run:
-            yield from (f"{run.run.name}: {line}" for line in _events(before, run, evaluations))
+            yield from (f"{run.run.name}: {line}" for line in _events(before, run, in_full))
     yield from (f"{name}: gone" for name in known)
     reported = set(old.problems)
     yield from (f"problem: {p.path}: {p.message}" for p in new.problems if p not in reported)
 
 
-def _events(old: RunSnapshot | None, new: RunSnapshot, evaluations: bool) -> Iterator[str]:
+def _events(old: RunSnapshot | None, new: RunSnapshot, in_full: bool) -> Iterator[str]:
     verdict = new.verdict
     if not old or (old.verdict.metric, old.verdict.refusal) != (verdict.metric, verdict.refusal):
         metric = verdict.metric
@@ -30,7 +31,7 @@ def _events(old: RunSnapshot | None, new: RunSnapshot, evaluations: bool) -> Ite
             if metric
             else f"not judged: {verdict.refusal}"
         )
-    is_evaluated = evaluations and (not old or old.verdict.evaluations != verdict.evaluations)
+    is_evaluated = in_full and (not old or old.verdict.evaluations != verdict.evaluations)
     if is_evaluated and (standing := verdict.standing):
         yield (
             f"step {standing.latest.step}, {number(standing.latest.value)}; {best_of(new)}; "
@@ -45,7 +46,7 @@ def _events(old: RunSnapshot | None, new: RunSnapshot, evaluations: bool) -> Ite
     if old and old.mail.journal != new.mail.journal:
         heard = set(old.mail.journal)
         yield from filter(None, (_noted(entry) for entry in new.mail.journal if entry not in heard))
-    if _is_news(old, new):
+    if _is_news(old, new) and (in_full or new.mail.stage is not Stage.REQUESTED):
         yield f"{new.state}: {new.why}"
 
 

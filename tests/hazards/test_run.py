@@ -125,17 +125,23 @@ def test_a_persons_stop_works_also_where_an_earlier_job_left_its_files(stage, es
     assert process.wait(60) == 128 + signal.SIGINT
 
 
-def test_another_jobs_plateau_in_the_same_folder_ends_nothing(stage):
+@pytest.mark.parametrize("kind", ["earlier, with no card", "later, with a card"])
+def test_another_jobs_plateau_in_the_same_folder_ends_nothing(stage, kind):
     ours, other = stage.trainee("ours"), stage.trainee("other")
     other.turn_on("flat")
-    stage.start(other.command("bare"))
-    other.train(PATIENCE + 1)
+    if kind.startswith("earlier"):
+        stage.start(other.command("bare"))
+        other.train(PATIENCE + 1)
     process = stage.run(stage.runs, ours.command("bare"), "--grace", 0)
+    if kind.startswith("later"):
+        ours.train(1)
+        stage.start(other.command())
     process.await_line("other: the rule holds, but nothing shows that this job writes it")
     ours.train(3 * PATIENCE)
     ours.turn_on("end")
     assert process.wait(60) == 0
-    assert os.listdir(other.folder) == ["log.csv"]
+    assert not other.stop.exists()
+    assert not other.noted("requested")
 
 
 def test_signals_are_passed_on(stage):

@@ -115,7 +115,10 @@ def test_a_requeue_keeps_the_patience_count(stage):
 def test_the_scancel_recipe_ends_a_job_that_never_looks_for_the_sentinel(stage):
     trainee = stage.trainee()
     trainee.turn_on("flat", "deaf")
-    recipe = 'esmon stop --wait --timeout 1 "$ESMON_PATH" || scancel "${ESMON_SLURM_JOB:?}"'
+    recipe = """
+        for _ in $(seq 2); do [ -e "$ESMON_SENTINEL" ] || exit 0; sleep 1; done
+        scancel "${ESMON_SLURM_JOB:?}"
+    """
     stage.watch("--on-stop", recipe)
     await_state(submit(stage, *wrapped(trainee.command())), "CANCELLED")
 
