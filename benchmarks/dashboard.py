@@ -59,7 +59,7 @@ class Terminal:
 
     def sees(self, wanted):
         """Seconds from the start until `wanted` has been sent."""
-        deadline = time.perf_counter() + 120
+        deadline = time.perf_counter() + 60
         while wanted not in self._unmatched:
             if time.perf_counter() > deadline:
                 raise TimeoutError(wanted)
@@ -142,9 +142,7 @@ def start_up(sweep, repeats=5):
         with opened(*ESMON, sweep) as terminal:
             frames.append(terminal.sees(b"auto-stop"))
             rows.append(terminal.sees(TABLE))
-    first = median(frames)
-    report("first frame", f"{first:.2f} s ({first / median(floors):.2f}x the floor)", "0.5 s")
-    report("first rows of the sweep", f"{median(rows):.2f} s", "1.5 s")
+    return median(floors), median(frames), median(rows)
 
 
 def on_sweep(sweep):
@@ -155,7 +153,7 @@ def on_sweep(sweep):
         share, rate = terminal.cost(30)
         report("idle on the sweep", f"{share:.1%} of a core, {rate:.0f} B/s", "2%, 200 B/s")
         report_keys("sweep: select a run", [terminal.answer(key, TABLE) for key in "j" * 70 + "k" * 30])
-        report_keys("sweep: sort", [terminal.answer(key, TABLE) for key in "oO" * 10])
+        report_keys("sweep: sort", [terminal.answer(key, b"RUN") for key in "oO" * 20])
         turns = [("\r", SIDE_CHART), ("q", TABLE), ("?", DIALOG), ("?", TABLE)] * 10
         report_keys("sweep: open and close a run, and the help", [terminal.answer(*turn) for turn in turns])
 
@@ -209,8 +207,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         sweep = given.sweep or write_sweep(Path(scratch, "sweep"))
         long = given.long or write_long(Path(scratch, "long"))
+        # With compiled modules at hand, as an installed esmon has them.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(Path(scratch, "compiled")))
+        start_up(sweep, repeats=1)
         print(f"{COLUMNS}x{ROWS}, {os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-        start_up(sweep)
+        floor, first, rows = start_up(sweep)
+        report("first frame", f"{first:.2f} s ({first / floor:.2f}x the floor)", "0.5 s")
+        report("first rows of the sweep", f"{rows:.2f} s", "1.5 s")
         on_sweep(sweep)
         on_long(long)
         on_live(Path(scratch, "live"))

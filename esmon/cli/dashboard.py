@@ -1,6 +1,7 @@
 """Opens the dashboard, and lends it what only the command line may do."""
 
 import codecs
+import gc
 import locale
 import os
 import shlex
@@ -36,6 +37,7 @@ def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) 
     asked = os.environ.get("ESMON_ASCII", "").lower() not in ("", "0", "false", "no")
     sys.setswitchinterval(_SWITCH_SECONDS)
     dashboard = Dashboard(source, acts, title, ascii or asked or encodings != {"utf-8"})
+    gc.freeze()  # so that no key waits while the collector walks through the imported modules
     dashboard.run()
     return dashboard.return_code
 

@@ -15,7 +15,6 @@ def replay(paths: Paths, /, *, ascii: Flag = False, rule: RuleOptions = NO_OPTIO
         Draw with ASCII characters only.
     """
     from esmon.cli.dashboard import parse_rule, show
-    from esmon.monitor.audit import audit
     from esmon.monitor.replay import Replay
     from esmon.tui.desk import Shell
     from esmon.tui.transport import Transport
@@ -23,6 +22,6 @@ def replay(paths: Paths, /, *, ascii: Flag = False, rule: RuleOptions = NO_OPTIO
     base, overrides = rule.with_settings(paths)
     if not sys.stdout.isatty():
         raise EsmonError("replay needs a terminal; esmon audit prints the verdicts")
-    source = Replay(lambda: audit(paths, base, overrides), base, overrides)
+    source = Replay(paths, base, overrides)
     shell = Shell(parse_rule)
     return show(source, lambda desk: Transport(desk, source, shell), " ".join(map(str, paths)), ascii)

@@ -1,22 +1,24 @@
 """Old logs, played back: each verdict is the one known at that moment. Nothing here writes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Literal, SupportsFloat, TypeVar
 
 import numpy as np
 
-from esmon.control.mailbox import Mail
+from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge import judge
+from esmon.monitor.audit import check_metric, read
 from esmon.monitor.past import Past
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.monitor.state import declared_by, describe
-from esmon.series import Floats, Run
+from esmon.series import Floats, Problem, Run
 from esmon.settings import Override, Rule, rule_for
 
 PLAY_SECONDS = 30  # for the longest run, until the user changes the speed
@@ -39,9 +41,10 @@ class Frame(Snapshot):
 class _Reel:
     """One run in the replay."""
 
-    def __init__(self, whole: RunSnapshot) -> None:
-        self.whole = whole
-        self.past = Past(whole.run, whole.verdict)
+    def __init__(self, run: Run, rule: Rule) -> None:
+        self.mail = Mailbox(run.path).read()
+        verdict = judge(run, rule, declared_by(self.mail))
+        self.past, self._metric = Past(run, verdict), verdict.metric
         self.stretch = 1.0  # seconds of the replay for each of the run's own units
         self._shown: tuple[object, RunSnapshot] | None = None
 
@@ -54,7 +57,7 @@ class _Reel:
         key = rule, has_ended, self.past.counts(own)
         if not self._shown or self._shown[0] != key:
             run = self.past.at(own)
-            mail = self.whole.mail if has_ended else self._mail_during(run)
+            mail = self.mail if has_ended else self._mail_during(run)
             verdict = judge(run, rule, declared_by(mail, has_ended))
             judged = run.series.get(verdict.metric.name) if verdict.metric else None
             state, why = describe(verdict, mail, not has_ended, judged.doubt if judged else None)
@@ -63,7 +66,7 @@ class _Reel:
 
     def _mail_during(self, run: Run) -> Mail:
         """What the job had said by then. Requests are left out: the point is what this rule would do."""
-        card, metric = self.whole.mail.card, self.whole.verdict.metric
+        card, metric = self.mail.card, self._metric
         if not card:
             return Mail()
         judged = run.series.get(metric.name) if metric else None
@@ -78,17 +81,14 @@ class Replay:
 
     armed = False
 
-    def __init__(
-        self, read: Callable[[], Snapshot], rule: Rule, overrides: tuple[Override, ...] = ()
-    ) -> None:
-        """`read` gives the whole runs, as an audit does."""
-        self.rule, self._read, self._overrides = rule, read, overrides
+    def __init__(self, paths: Sequence[Path], rule: Rule, overrides: tuple[Override, ...] = ()) -> None:
+        self.rule, self._paths, self._overrides = rule, paths, overrides
         self._orders: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._reels: dict[str, _Reel] = {}
         self._frame = Frame(playing=True)
 
     def run(self, publish: Callable[[Snapshot], None]) -> None:
-        self._load()
+        self._load(publish)
         while True:
             began, before = time.monotonic(), self._frame
             publish(replace(before, runs=self._runs(self.rule)))
@@ -180,9 +180,14 @@ class Replay:
         self._orders.put(carry_out)
         return outcome
 
-    def _load(self) -> None:
-        whole = self._read()
-        self._reels = {run.run.name: _Reel(run) for run in whole.runs}
+    def _load(self, publish: Callable[[Snapshot], None]) -> None:
+        library = read(self._paths, lambda _, done, total: publish(Snapshot(loading=(done, total))))
+        check_metric(self.rule, library.runs.values())
+        problems = library.problems
+        for done, (name, run) in enumerate(library.runs.items()):
+            publish(Snapshot(loading=(done, len(library.runs))))
+            self._reels[name] = reel = _Reel(run, rule_for(name, self.rule, self._overrides))
+            problems += [Problem(*problem) for problem in reel.mail.problems]
         pasts = [reel.past for reel in self._reels.values()]
         timed, rows = (max((p.length for p in pasts if p.timed is kind), default=0) for kind in (True, False))
         for reel in self._reels.values():
@@ -191,7 +196,11 @@ class Replay:
         # A little more, in which the longest run has ended too.
         length = (timed or rows or 1) * 1.001
         self._frame = Frame(
-            problems=whole.problems, length=length, speed=length / PLAY_SECONDS, playing=True, timed=timed > 0
+            problems=tuple(problems),
+            length=length,
+            speed=length / PLAY_SECONDS,
+            playing=True,
+            timed=timed > 0,
         )
 
     def _move(self, position: SupportsFloat, playing: bool = False) -> None:
@@ -200,7 +209,7 @@ class Replay:
         self._frame = replace(self._frame, position=position, playing=playing and position < length)
 
     def _whole(self, reel: _Reel) -> RunSnapshot:
-        return reel.at(self._frame.length, rule_for(reel.whole.run.name, self.rule, self._overrides))
+        return reel.at(self._frame.length, rule_for(reel.past.run.name, self.rule, self._overrides))
 
     def _runs(self, rule: Rule) -> tuple[RunSnapshot, ...]:
         position = self._frame.position

@@ -11,7 +11,6 @@ from runs import current, only_run
 
 from esmon.errors import EsmonError
 from esmon.judge import judge
-from esmon.monitor.audit import audit
 from esmon.monitor.past import Past
 from esmon.monitor.replay import Replay
 from esmon.monitor.snapshot import State
@@ -48,7 +47,7 @@ def past_of(folder):
 @contextmanager
 def replaying(path, rule=RULE):
     """Yields the replay, and a function that gives an order and returns the frame that follows it."""
-    replay, frames = Replay(lambda: audit([path], rule), rule), queue.Queue()
+    replay, frames = Replay([path], rule), queue.Queue()
     thread = threading.Thread(target=replay.run, args=(frames.put,))
     thread.start()
 

@@ -151,10 +151,8 @@ def test_zoom_shows_the_steps_around_the_cursor_and_no_mark_from_outside():
 
 
 def test_the_time_axis_needs_times():
-    assert studied(timed(run("a"), 36.0), by_time=True).partition("└")[2].split("\n")[1].split()[:2] == [
-        "1h",
-        "2h",
-    ]
+    labels = studied(timed(run("a"), 36.0), by_time=True).partition("└")[2].split("\n")[1]
+    assert labels.split() == ["2h", "4h", "6h"]
     assert "this log has no times" in studied(run("a"), by_time=True)
 
 

@@ -104,8 +104,8 @@ def _value_labels(plot: Plot, rows: int) -> tuple[dict[float, str], int]:
 def _x_labels(plot: Plot, columns: int) -> dict[float, str]:
     if plot.in_seconds:
         span = plot.x.high - plot.x.low
-        size, unit = next((pair for pair in TIME_UNITS if span >= 2 * pair[0]), TIME_UNITS[-1])
-        ticks = Scale(plot.x.low / size, plot.x.high / size).ticks(columns // 8)
+        size, unit = next((pair for pair in TIME_UNITS if span >= 3 * pair[0]), TIME_UNITS[-1])
+        ticks = Scale(plot.x.low / size, plot.x.high / size).ticks(max(columns // 10, 2), whole=unit != "s")
         return {tick * size: f"{_label(tick)}{unit}" for tick in ticks}
     room = max(len(f"{end:,.0f}") for end in (plot.x.low, plot.x.high))
     return {tick: f"{tick:,.0f}" for tick in plot.x.ticks(max(columns // (room + 5), 2), whole=True)}

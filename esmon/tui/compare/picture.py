@@ -125,7 +125,7 @@ def _in_view(curves: list[Curve], mode: Mode | None) -> list[Floats]:
         return [extents.ravel()]
     sign = 1 if mode == "min" else -1
     best, worst = np.sort(extents * sign).T
-    return [sign * np.array([best.min(), np.sort(worst)[(len(worst) - 1) // 2]]), sign * worst]
+    return [sign * np.array([best.min(), np.sort(worst)[(len(worst) - 1) // 2]]), *(sign * worst)[:, None]]
 
 
 def _fate(entrant: Entrant, until: float) -> Line:

@@ -69,7 +69,7 @@ class Confirmation(Dialog):
     def foot(self, width: int) -> list[Line]:
         if self._command is None:
             return []
-        words = "Auto-stop ends with this terminal. To keep it going after you log out, run:"
+        words = "Auto-stop ends with this terminal. This command outlives it:"
         lines = [[], *wrap(text(words), width), *wrap(text(self._command, ACCENT + BOLD), width)]
         if exempt := sum(run.exempt for run in self.desk.snapshot.runs):
             lines += wrap(text(f"That command exempts no run; {exempt:,} exempt here.", WARNING), width)

@@ -92,7 +92,7 @@ class DialogBox(Panel):
             self._dialog, self._least_rows, self.display = dialog, 0, dialog is not None
         if dialog is None:
             return
-        width = max(min(dialog.width, screen.width - 2), FRAME_COLUMNS + 4)
+        width = max(min(dialog.width, screen.width), FRAME_COLUMNS + 4)
         self._lines = self._framed(dialog, width, max(screen.height - 2 - FRAME_ROWS, 1))
         height = len(self._lines)
         place = (screen.width - width) // 2, 1 + max(screen.height - 2 - height, 0) // 3, width, height

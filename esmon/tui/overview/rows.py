@@ -1,7 +1,6 @@
 """The cells of the run table, and how its columns share a width."""
 
 import math
-import time
 from collections.abc import Sequence
 from itertools import accumulate
 from weakref import WeakKeyDictionary
@@ -17,12 +16,11 @@ from esmon.tui.look import ACCENT, BAD, BOLD, DIM, PLAIN, SECOND, SELECTED, WARN
 from esmon.tui.overview.listing import Listing
 from esmon.tui.panel import fault
 
-ORDER = ("RUN", "STATE", "METRIC", "CURVE", "BEST @ STEP", "PATIENCE", "WHY", "AGE")
+ORDER = ("RUN", "STATE", "METRIC", "CURVE", "BEST @ STEP", "PATIENCE", "WHY")
 BAR = 5
 LEAST_NAME, LEAST_CURVE, LEAST_WHY = 12, 6, 11
 MOST_CURVE, AMPLE_WHY = 20, 30
 MOST_DIGITS = 7  # one exploded run must not push the others aside
-AGES = ((86400 * 365, "y"), (86400, "d"), (3600, "h"), (60, "m"))
 
 
 def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
@@ -38,14 +36,13 @@ def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
         "BEST @ STEP": at,
         "PATIENCE": _patience(run),
         "WHY": [*exempt, *text(why, DIM if run.state is State.QUIET else PLAIN)],
-        "AGE": text(_age(run.run.modified).rjust(3), DIM) if run.run.modified else [],
     }
 
 
-def _age(modified: float) -> str:
-    """In whole minutes at the finest, so that an idle screen has next to nothing to send."""
-    seconds = time.time() - modified
-    return next((f"{seconds // size:.0f}{unit}" for size, unit in AGES if seconds >= size), "now")
+def column_title(title: str, listing: Listing) -> Line:
+    if title != listing.order:
+        return text(title, DIM + BOLD)
+    return [Segment(title, BOLD), Segment("▴" if listing.reversed else "▾", ACCENT)]
 
 
 def _patience(run: RunSnapshot) -> Line:
@@ -66,7 +63,7 @@ class Rows:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         # These only ever grow, so that columns keep still.
-        self._needs = {title: len(title) + 1 for title in ORDER} | {"AGE": 0}
+        self._needs = {title: len(title) + 1 for title in ORDER}
         self._digits = 0
         self._ends: dict[str, int] = {}
         self._curves: WeakKeyDictionary[RunSnapshot, tuple[int, Line]] = WeakKeyDictionary()
@@ -85,7 +82,6 @@ class Rows:
         for spacing in (2, 1):  # columns close up before any is dropped
             widths = self._share(width - 1, metrics, spacing)
             complete = "CURVE" in widths and ("METRIC" in widths or len(metrics) < 2)
-            complete &= "AGE" in widths or not self._needs["AGE"]
             if complete and widths.get("WHY", 0) >= min(self._needs["WHY"], LEAST_WHY + 8):
                 break
         widths = {title: widths[title] for title in ORDER if title in widths}
@@ -117,11 +113,9 @@ class Rows:
         return {"RUN": text(run.run.name), **cells}
 
     def _heading(self, widths: dict[str, int], metrics: set[str]) -> dict[str, Line]:
-        heading = {title: text(title, DIM + BOLD) for title in widths}
+        heading = {title: column_title(title, self._listing) for title in widths}
         if len(metrics) == 1 and "CURVE" in widths:
             heading["CURVE"] = text(shorten(printable(min(metrics)), widths["CURVE"]), DIM + BOLD)
-        order = self._listing.order
-        heading[order] = [Segment(order, BOLD), Segment("▴" if self._listing.reversed else "▾", ACCENT)]
         return heading
 
     def _share(self, width: int, metrics: set[str], spacing: int) -> dict[str, int]:
@@ -144,8 +138,6 @@ class Rows:
         add("BEST @ STEP", needs["BEST @ STEP"])
         add("WHY", LEAST_WHY)
         add("CURVE", LEAST_CURVE)
-        if needs["AGE"]:
-            add("AGE", len("AGE") + (self._listing.order == "AGE"))
         grow("CURVE", LEAST_CURVE + 2)
         grow("RUN", min(needs["RUN"], width // 3))
         if len(metrics) == 1:  # its name heads the curves

@@ -151,9 +151,12 @@ def value_scale(curves: list[Floats], falls: bool, log: bool | None = None) -> S
         curves = [values[values > 0] for values in curves]
     if not (ranges := [found for values in curves if (found := extent(values))]):
         return Scale(0, 1)
-    (low, high), least, most = ranges[0], min(r[0] for r in ranges), max(r[1] for r in ranges)
-    if low > 0 and (falls and high / LOG_FROM > low if log is None else log):
+    low, high = ranges[0]
+    if log := low > 0 and (falls and high / LOG_FROM > low if log is None else log):
         reach = max(high / low, LOG_FROM)
-        return Scale.over(max(least, low / reach), min(most, high * reach), log=True)
-    reach = (high - low) * 2 or math.inf
-    return Scale.over(max(least, low - reach), min(most, high + reach))
+        floor, ceiling = low / reach, high * reach
+    else:
+        reach = (high - low) * 2 or math.inf
+        floor, ceiling = low - reach, high + reach
+    near = [(least, most) for least, most in ranges if least <= ceiling and most >= floor]
+    return Scale.over(max(min(r[0] for r in near), floor), min(max(r[1] for r in near), ceiling), log)

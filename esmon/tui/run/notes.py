@@ -65,7 +65,8 @@ def settings(hyperparameters: Mapping[str, str | float | bool], width: int) -> l
 
 def at_most(lines: list[Line], most: int) -> list[Line]:
     if len(lines) > most > 0:
-        return [*lines[: most - 1], [*lines[most - 1], Segment("…", DIM)]]
+        *start, (words, style, _) = lines[most - 1]
+        return [*lines[: most - 1], [*start, Segment(words.rstrip(), style), Segment(" …", DIM)]]
     return lines[: max(most, 0)]
 
 
