@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from esmon.judge.curves import Curve, last_where, latest_by, logged_by, shares_axis
+from esmon.judge.curves import Curve, last_where, latest_by, logged_by, shares_axis, since
 from esmon.judge.evidence import Evidence
 from esmon.series import Flags, Ints, Series
 
@@ -96,9 +96,11 @@ def _sound(judged: Curve, loss: Curve | None) -> Flags:
     improved = np.append(False, lowest[1:] < lowest[:-1])
     near = judged.losses - lowest <= NEAR_BEST * np.abs(lowest)
     near &= last_where(improved) >= 0  # else its best may be no better than chance
+    # On lopsided classes, one answer to everything scores nearly as well, but the same each time.
+    is_alive = since(np.diff(judged.losses, prepend=np.nan) != 0) < 2
     if loss:
-        near &= np.isfinite(loss.losses)[latest_by(loss.series, judged.series)]
-    sound: Flags = improved | near
+        is_alive |= np.isfinite(loss.losses)[latest_by(loss.series, judged.series)]
+    sound: Flags = improved | (near & is_alive)
     return sound
 
 

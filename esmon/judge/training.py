@@ -12,6 +12,7 @@ from esmon.series import Series
 from esmon.vocabulary import words_of
 
 LEAST_POINTS, STRETCHES, MOST_POINTS = 10, 40, 20_000
+LIVE_POINTS, LIVE_EVALUATIONS = 1000, 25  # a live run must have one or the other
 CLIMB, SWING, BARELY, LEVEL = 0.25, 0.1, 0.1, 0.01
 
 
@@ -62,7 +63,9 @@ def training(evidence: Evidence) -> Iterator[Finding]:
     loss = evidence.training
     if not loss or len(loss) < LEAST_POINTS or not _is_meant_to_fall(loss.name):
         return
-    if not (outline := Outline(loss)).is_plain:
+    # Many a healthy run starts on a plateau, where a few batches show nothing but noise.
+    is_young = len(loss) < LIVE_POINTS and len(evidence.judged or ()) < LIVE_EVALUATIONS
+    if (is_young and not evidence.declared.ended) or not (outline := Outline(loss)).is_plain:
         return
     if (
         finding := _too_high(evidence, outline)
@@ -99,7 +102,7 @@ def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:
 def _too_low(evidence: Evidence, outline: Outline) -> Finding | None:
     first, _, middle, fourth, last = outline.fifths
     is_slight = first - last > 0 and outline.means[0] - last < BARELY * first
-    is_steady = first > middle > fourth > last and middle - last > (first - middle) / 2
+    is_steady = first > middle > fourth > last and 0.5 < (middle - last) / (first - middle) < 2
     if not (is_slight and is_steady and first - last > 4 * outline.swing()):
         return None
     if (judged := evidence.judged) and judged.losses.argmin() < len(judged) * 0.75:

@@ -74,11 +74,10 @@ class Account:
 @np.errstate(all="ignore")
 def account_of(run: Run, rule: Rule, mail: Mail, files: list[str], sketch: bool = False) -> Account:
     receipt = mail.receipt
-    restored = (
-        receipt.restored_step is not None if receipt else run.hyperparameters.get("load_best_model_at_end")
-    )
+    loads_best = run.hyperparameters.get("load_best_model_at_end") is True  # the HF Trainer's own restore
+    restored = receipt.restored_step is not None if receipt else loads_best
     ended = not (receipt and receipt.state == "interrupted")
-    verdict = judge(run, rule, replace(declared_by(mail), ended=ended, restored=restored is True))
+    verdict = judge(run, rule, replace(declared_by(mail), ended=ended, restored=restored))
 
     def series(name: str | None) -> Series | None:
         return (run.series[name].current or None) if name else None

@@ -1,5 +1,6 @@
 """Judges logs once, as they stand."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,10 +51,12 @@ class Audit:
 def read(paths: Sequence[Path], tell: Tell | None = None) -> Library:
     """Raises EsmonError unless there is at least one run."""
     library = Library(paths, once=True)
+    began = time.monotonic()
     library.refresh(seconds=READING_SECONDS if tell else None)
     while tell and (loading := library.loading):
         tell("reading file", *loading)
-        library.refresh((), READING_SECONDS)
+        # Each pause regroups all the files so far, so pauses get rarer.
+        library.refresh((), max(READING_SECONDS, (time.monotonic() - began) / 4))
     if not library.runs:
         causes = library.problems or library.passed_over
         cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"

@@ -124,9 +124,9 @@ def test_a_run_that_is_nan_from_the_start_stops_at_its_third_evaluation():
     assert stop_of(train_loss=ruin, val_loss=ruin, val_acc=np.full(200, 0.1), lr=COSINE) == 2
 
 
-def test_a_short_run_that_turns_sharply_stops_after_five_rises():
+def test_a_short_run_that_turns_sharply_stops_before_its_tenth_evaluation():
     loss = [1, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8]
-    assert stop_of(val_loss=loss, train_loss=FALLING[:8], lr=COSINE[:8]) == 6
+    assert stop_of(val_loss=loss, train_loss=FALLING[:8], lr=COSINE[:8]) == 7
 
 
 def test_a_soaring_loss_stops_a_flat_score_but_not_one_that_gains():
@@ -184,6 +184,14 @@ def test_a_loss_that_only_looks_wild_stops_nothing(loss):
 
 def test_nan_epoch_means_do_not_stop_a_model_that_improves():
     assert stop_of(train_loss=np.where(T > 9, NAN, 1.0)[:60], val_loss=FALLING[:60]) == np.inf
+
+
+def test_nan_losses_stop_a_run_only_if_its_score_has_frozen_or_collapsed():
+    losses = {name: np.where(T < 20, FALLING, NAN)[:40] for name in ("train_loss", "val_loss")}
+    score = noisy(np.minimum(0.9, 0.5 + T / 40), 0.02)[:40]
+    assert stop_of(val_acc=score, **losses) == np.inf
+    assert stop_of(val_acc=np.where(T[:40] < 20, score, 0.85), **losses) == 22
+    assert stop_of(val_acc=np.where(T[:40] < 20, score, score / 9), **losses) == 22
 
 
 def test_a_run_that_diverges_between_rare_evaluations_stops_before_the_next():

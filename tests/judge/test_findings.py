@@ -72,6 +72,12 @@ def test_noise_on_a_healthy_run_raises_no_alarm(length):
         assert not found(Declared(), train_loss=train, val_loss=loss, val_acc=1 - miss / 2)
 
 
+def test_a_live_run_gets_time_to_leave_its_first_plateau():
+    slow = 2.3 - EPOCHS / 1000
+    assert not found(Declared(), train_loss=slow[:15], val_loss=slow[:15])
+    assert "lr_too_low" in found(Declared(), train_loss=slow, val_loss=slow)
+
+
 def test_a_bump_that_has_passed_is_no_overfitting():
     assert "overfitting" not in found(train_loss=FALLING, val_loss=np.where(EPOCHS < 35, TURNING, FALLING))
 
