@@ -7,6 +7,8 @@ A line of the file is one run: `source`, `mode`, and the lists `step`, `value`, 
 import itertools
 import json
 import sys
+import time
+import timeit
 from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
@@ -29,7 +31,7 @@ GRID = {
 }
 
 
-def verdict_on(curve, patience="auto", planned=False):
+def inputs_of(curve, patience="auto", planned=False):
     """A curve whose value is its validation loss is judged under that name."""
     names = {name: key for name, key in COLUMNS.items() if curve[key]}
     if curve["value"] == curve["val_loss"]:
@@ -39,7 +41,7 @@ def verdict_on(curve, patience="auto", planned=False):
     }
     rule = Rule(next(iter(names)), curve["mode"], patience)
     declared = Declared(planned_steps=curve["planned_steps"] if planned else None, ended=True)
-    return judge(Run("curve", Path(), series, 0), rule, declared)
+    return Run("curve", Path(), series, 0), rule, declared
 
 
 def by_source(curves, **how):
@@ -47,7 +49,7 @@ def by_source(curves, **how):
     rows = {}
     for curve in curves:
         best = np.fmin.accumulate(np.array(curve["value"], float) * (1 if curve["mode"] == "min" else -1))
-        stop = verdict_on(curve, **how).stop
+        stop = judge(*inputs_of(curve, **how)).stop
         end = curve["step"].index(stop.step) if stop else len(best) - 1
         regret = np.nan_to_num(abs(best[-1] - best[end]) / max(abs(best[-1]), abs(best[end]), 1e-12), nan=1)
         rows.setdefault(curve["source"], []).append((regret, regret > 0.02, (end + 1) / len(best)))
@@ -81,6 +83,17 @@ def left_out(curves):
     return np.mean(scores, axis=0)
 
 
+def time_judging(curves):
+    cut = [
+        {k: v[:100] if isinstance(v, list) else v for k, v in c.items()}
+        for c in curves
+        if len(c["step"]) >= 100
+    ]
+    inputs = [inputs_of(curve) for curve in cut]
+    seconds = min(timeit.repeat(lambda: [judge(*each) for each in inputs], timer=time.process_time, number=1))
+    print(f"judging 100 evaluations, findings included: {seconds / len(inputs) * 1000:.2f} ms")
+
+
 def main():
     curves = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
     losses = [{**c, "value": c["val_loss"], "mode": "min"} for c in curves if c["val_loss"]]
@@ -93,8 +106,9 @@ def main():
     show("auto, rate not logged", by_source(unlogged).mean(axis=0), plain)
     show("auto, planned but rate not logged", by_source(unlogged, planned=True).mean(axis=0), plain)
     show("auto, judging validation loss", by_source(losses).mean(axis=0), plain_patience(losses))
-    fired = Counter(finding.code for curve in curves for finding in verdict_on(curve).findings)
+    fired = Counter(finding.code for curve in curves for finding in judge(*inputs_of(curve)).findings)
     print(", ".join(f"{code} {fired[code] / len(curves):.1%}" for code in CODES))
+    time_judging(curves)
     if "--left-out" in sys.argv:
         show("auto, each source left out", left_out(curves), plain)
 

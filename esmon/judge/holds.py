@@ -165,7 +165,8 @@ def _turned(evidence: Evidence, curve: Curve, least: float) -> Flags:
     is_clear = (rise > SCATTERS * line.scatter) & (since(rise == 0) >= SMOOTHING)
     is_clear &= -line.slope * LEAST_WINDOW < rise / 10  # it is not on its way back
     # A sharp turn fits no line, but then every evaluation is worse than the one before.
-    is_clear |= since(np.diff(curve.levels, prepend=np.inf) <= 0) >= SMOOTHING
+    rises = np.cumsum(curve.levels[1:] > curve.levels[:-1])
+    is_clear[SMOOTHING + 1 :] |= rises[SMOOTHING:] - rises[:-SMOOTHING] == SMOOTHING
     turned = is_clear & (rise > least)
     if (trained := evidence.trained(curve)) is not None:
         # A setback that training shares may pass, so it gets longer.
