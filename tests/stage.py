@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import pytest
 from jobs import wait_for
 
 from esmon.control.mailbox import Mailbox
@@ -101,6 +102,12 @@ def staged(root):
                     child.kill()
             process.kill()
             process.wait()
+
+
+@pytest.fixture
+def stage(tmp_path):
+    with staged(tmp_path) as stage:
+        yield stage
 
 
 def is_running(pid):

@@ -1,8 +1,13 @@
 import time
+from typing import TYPE_CHECKING
 
 from esmon.cli.options import Flag, Paths
+from esmon.cli.watch import check_seconds
 from esmon.control.mailbox import STOP, Mailbox
 from esmon.report.text import printable
+
+if TYPE_CHECKING:
+    from esmon.monitor.answers import Awaited
 
 _LOOK_SECONDS = 0.1
 
@@ -32,23 +37,25 @@ def stop(
         Recorded in the sentinel and the journal.
     """
     from esmon.monitor import requests
-
-    mailboxes = [requests.mailbox_of(run) for run in runs]
-    for mailbox in mailboxes:
-        _say(mailbox, requests.cancel(mailbox) if cancel else requests.ask(mailbox, reason))
-    return 0 if cancel or not wait else _wait(mailboxes, timeout)
-
-
-def _wait(mailboxes: list[Mailbox], timeout: float) -> int:
     from esmon.monitor.answers import Awaited
 
+    check_seconds("timeout", timeout, zero=True)
+    awaited = {}
+    for run in runs:
+        mailbox = requests.mailbox_of(run)
+        awaited[mailbox] = Awaited(mailbox, requests.outlived_receipt(mailbox, run))
+    for mailbox, job in awaited.items():
+        _say(mailbox, requests.cancel(mailbox) if cancel else requests.ask(mailbox, reason, job.mail()))
+    return 0 if cancel or not wait else _wait(awaited, timeout)
+
+
+def _wait(awaited: "dict[Mailbox, Awaited]", timeout: float) -> int:
     began, status = time.monotonic(), 0
-    awaited = {mailbox: Awaited(mailbox, began) for mailbox in mailboxes}
     said = set()
     while awaited:
-        now = time.monotonic()
+        now = time.monotonic() - began
         for mailbox, job in list(awaited.items()):
-            answer = job.look(now, is_last=now - began >= timeout)
+            answer = job.look(now, is_last=now >= timeout)
             if answer and (mailbox, answer) not in said:
                 said.add((mailbox, answer))
                 _say(mailbox, answer.phrase)

@@ -113,8 +113,14 @@ def show(
 def unwinding_on(*numbers: signal.Signals) -> Iterator[None]:
     """End as by Ctrl-C, with every clean-up run, but with status 0. A signal that nohup ignores stays so."""
     taken = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+
+    def unwind(*_: object) -> None:
+        for number in taken:  # a closing terminal sends two, and the second would cut the clean-up short
+            signal.signal(number, signal.SIG_IGN)
+        sys.exit(0)
+
     for number in taken:
-        signal.signal(number, lambda *_: sys.exit(0))
+        signal.signal(number, unwind)
     try:
         yield
     finally:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from esmon.control.mailbox import Mail, Mailbox
-from esmon.monitor.history import is_seen
+from esmon.control.messages import Receipt
+from esmon.monitor.history import is_seen, without_job
 from esmon.monitor.pulse import longest_pause
 
 # With no card there is no heartbeat to go by; `esmon run` answers in the journal within its next look.
@@ -17,13 +18,19 @@ class Answer:
 
 
 class Awaited:
-    def __init__(self, mailbox: Mailbox, now: float) -> None:
-        self._mailbox = mailbox
-        self._card = mailbox.read().card
-        self._changed, self._beats = now, False
+    def __init__(self, mailbox: Mailbox, outlived: Receipt | None = None) -> None:
+        """`outlived`: an earlier job's receipt, which answers nothing."""
+        self._mailbox, self._outlived = mailbox, outlived
+        self._card = self.mail().card
+        self._changed, self._beats = 0.0, False
+
+    def mail(self) -> Mail:
+        mail = self._mailbox.read()
+        return without_job(mail) if self._outlived and mail.receipt == self._outlived else mail
 
     def look(self, now: float, is_last: bool) -> Answer | None:
-        mail = self._mailbox.read()
+        """`now`: seconds since the request."""
+        mail = self.mail()
         if mail.receipt:
             return _ending(mail)
         card = mail.card

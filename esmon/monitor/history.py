@@ -6,6 +6,12 @@ from esmon.control.mailbox import Mail, Stage
 from esmon.control.messages import Entry
 
 
+def without_job(mail: Mail) -> Mail:
+    """Less what an earlier job left, and what was asked of that job."""
+    request = mail.request if mail.request and mail.request.attempt is None else None
+    return Mail(request=request, journal=mail.journal, problems=mail.problems)
+
+
 def open_request(mail: Mail) -> Entry | None:
     """The entry that began the stop now under way, or honoured. A person who seconds it begins no other."""
     opened = None

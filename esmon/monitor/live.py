@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from queue import SimpleQueue
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from esmon.control.messages import Cut
 from esmon.errors import EsmonError
 from esmon.monitor import requests
 from esmon.monitor.audit import check_metric
+from esmon.monitor.orders import Orders
 from esmon.monitor.roster import Roster
 from esmon.monitor.schedule import Schedule, Scope
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
@@ -22,8 +22,6 @@ from esmon.vocabulary import role_of
 
 if TYPE_CHECKING:
     from esmon.monitor.hooks import Hooks
-
-_T = TypeVar("_T")
 
 
 class Monitor:
@@ -44,7 +42,6 @@ class Monitor:
         self.rule, self.armed = rule, armed
         self.paths, self.poll, self._overrides = paths, poll, overrides
         self._hooks, self._only_for = hooks, only_for
-        self._orders: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._roster = Roster(paths)
         self._live: set[Watched] = set()  # the runs that are not at rest
         self._failures: dict[Watched, Problem] = {}
@@ -52,6 +49,7 @@ class Monitor:
         self._terms: object = None
         self._has_news = True
         self._wake, self._closed = threading.Event(), threading.Event()
+        self._orders = Orders(self._wake)
 
     def run(self, publish: Callable[[Snapshot], None]) -> None:
         """Watch until `close`. `publish` gets each new snapshot on this thread, and must not block."""
@@ -64,7 +62,7 @@ class Monitor:
             while not self._closed.is_set():
                 self._wake.clear()
                 paths = hints.take() if hints else set()
-                scope = schedule.begin(not self._orders.empty())
+                scope = schedule.begin(self._orders.are_waiting)
                 if scope is Scope.LIVE:
                     paths |= self._roster.files_of(self._live)
                 snapshot = self.step(None if scope is Scope.ALL else paths, scope is not Scope.HINTED)
@@ -85,10 +83,10 @@ class Monitor:
     # Any thread may give these orders. They are carried out between two looks, on the monitor's thread.
 
     def arm(self, armed: bool) -> Future[None]:
-        return self._order(lambda: setattr(self, "armed", armed))
+        return self._orders.give(lambda: setattr(self, "armed", armed))
 
     def use(self, rule: Rule) -> Future[None]:
-        return self._order(lambda: setattr(self, "rule", rule))
+        return self._orders.give(lambda: setattr(self, "rule", rule))
 
     def preview(self, rule: Rule) -> Future[tuple[RunSnapshot, ...]]:
         """Every run as it would stand under `rule`. Nothing changes."""
@@ -97,10 +95,10 @@ class Monitor:
             runs = self._roster.watched.values()
             return tuple(w.preview(self._rule_of(w, rule), time.monotonic()) for w in runs)
 
-        return self._order(judged)
+        return self._orders.give(judged)
 
     def exempt(self, name: str, exempt: bool) -> Future[None]:
-        return self._order(lambda: setattr(self._named(name), "exempt", exempt))
+        return self._orders.give(lambda: setattr(self._named(name), "exempt", exempt))
 
     def stop(self, name: str, reason: str = "asked from the dashboard") -> Future[str]:
         """A person's stop. The result is a phrase that says what came of it."""
@@ -110,25 +108,10 @@ class Monitor:
             job.check_mail(time.monotonic())
             return requests.ask(job.mailbox, reason, job.mail)
 
-        return self._order(ask)
+        return self._orders.give(ask)
 
     def cancel(self, name: str) -> Future[str]:
-        return self._order(lambda: requests.cancel(self._named(name).job.mailbox))
-
-    def _order(self, work: Callable[[], _T]) -> Future[_T]:
-        """The future holds an EsmonError if the order could not be carried out."""
-        outcome: Future[_T] = Future()
-
-        def carry_out() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(work())
-                except EsmonError as error:
-                    outcome.set_exception(error)
-
-        self._orders.put(carry_out)
-        self._wake.set()
-        return outcome
+        return self._orders.give(lambda: requests.cancel(self._named(name).job.mailbox))
 
     def _named(self, name: str) -> Watched:
         if name not in self._roster.watched:
@@ -144,8 +127,7 @@ class Monitor:
 
         `with_live`: also at the runs whose state the mere passing of time can change.
         """
-        while not self._orders.empty():
-            self._orders.get()()
+        self._orders.carry_out()
         roster = self._roster
         was_loaded, enrolled = roster.loaded, roster.watched
         touched = roster.refresh(only)
@@ -158,11 +140,15 @@ class Monitor:
             self._failures = {w: problem for w, problem in self._failures.items() if roster.has(w)}
         self._has_news |= only is None or roster.watched is not enrolled
         for watched in touched | self._live if with_live else touched:
-            run = self._look(watched)
-            if self.armed and roster.loaded and watched.due() and self._may_act_on(run):
-                self._act(watched)
-            elif self._failures.pop(watched, None):
-                self._has_news = True
+            failure = self._failures.pop(watched, None)
+            try:
+                run = self._look(watched)
+                if self.armed and roster.loaded and watched.due() and self._may_act_on(run):
+                    self._act(watched)
+            except Exception as error:  # one run must not leave all the others unwatched
+                message = f"cannot be judged, and will not be stopped: {type(error).__name__}: {error}"
+                self._failures[watched] = Problem(watched.job.run.path, message)
+            self._has_news |= failure != self._failures.get(watched)
         return self._published()
 
     def _check_metric(self) -> None:
@@ -194,16 +180,14 @@ class Monitor:
             self._look(other)
         run = self._look(watched, exact=True)
         # An order that is waiting may be to disarm.
-        if not self._roster.has(watched) or not self._orders.empty() or not (due := watched.due()):
+        if not self._roster.has(watched) or self._orders.are_waiting or not (due := watched.due()):
             return
-        self._failures.pop(watched, None)
         try:
             requests.make(watched.job.mailbox, due, run, watched.job.written.request)
         except OSError as error:
             what = "rate cut" if isinstance(due, Cut) else "stop"
             message = f"the {what} could not be requested, and will be tried again: {error.strerror}"
             self._failures[watched] = Problem(watched.job.mailbox.stop_path, message)
-        self._has_news = True
         watched.job.check_mail(time.monotonic())
         self._look(watched)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Entry
 from esmon.logs.follow import Signature, signature
+from esmon.monitor.history import without_job
 from esmon.monitor.pulse import QUIET_SECONDS, Pulse
 from esmon.series import Run, Series
 
@@ -38,8 +39,7 @@ class Occupant:
         """Less a card and receipt that were left by an earlier job than the one now logging."""
         mail = self.written
         if self.pulse.outlasts_card and (mail.receipt or (mail.card and mail.card.heartbeat_seconds)):
-            request = mail.request if mail.request and mail.request.attempt is None else None
-            return Mail(request=request, journal=mail.journal, problems=mail.problems)
+            return without_job(mail)
         return mail
 
     @property

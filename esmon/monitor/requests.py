@@ -1,13 +1,16 @@
 """Making requests of a job, and taking them back."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from esmon.control.mailbox import Mail, Mailbox
-from esmon.control.messages import Cut, Entry, Request
+from esmon.control.mailbox import RECEIPT, Mail, Mailbox
+from esmon.control.messages import Cut, Entry, Receipt, Request
 from esmon.errors import EsmonError
 from esmon.logs.library import Library
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import RunSnapshot
+
+LAST_FLUSH_SECONDS = 300  # after its receipt; tensorboardX may hold points back for two minutes
 
 
 def mailbox_of(path: Path) -> Mailbox:
@@ -24,6 +27,19 @@ def mailbox_of(path: Path) -> Mailbox:
     if len(paths) > 1:
         raise EsmonError(f"{path} holds {len(paths)} runs; name the ones to stop, such as {paths[0]}")
     return Mailbox(paths[0])
+
+
+def outlived_receipt(mailbox: Mailbox, path: Path) -> Receipt | None:
+    """The receipt, if a job with no card has logged at `path` long after it, by the file system's clock."""
+    if not (receipt := mailbox.read().receipt):
+        return None
+    library = Library([path], once=True)
+    library.refresh()
+    logged = max((run.modified or 0 for run in library.runs.values()), default=0)
+    with suppress(FileNotFoundError):  # a new job has just removed it
+        signed = next(file for file in mailbox.paths if file.name.endswith(RECEIPT)).stat().st_mtime
+        return receipt if logged > signed + LAST_FLUSH_SECONDS else None
+    return None
 
 
 def make(mailbox: Mailbox, due: Request | Cut, run: RunSnapshot, stale: Request | None) -> None:

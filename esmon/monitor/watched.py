@@ -113,10 +113,12 @@ class Watched:
     def _declared(self, mail: Mail) -> Declared:
         """A request that was taken back, or honoured by a job with no card, buys full patience again."""
         declared = declared_by(mail, self._has_ended)
-        left = self.job.written.card
-        if left and not mail.card and left.metric in self.job.run.series:
-            # Its writer may only have lost the use of its card.
-            declared = replace(declared, metric=left.metric, mode=left.mode)
+        written = self.job.written
+        if (left := written.card) and not mail.card and not written.receipt:
+            # Its writer may only have lost the use of its card, so what tells against a stop still counts.
+            declared = replace(declared, patience_from=left.patience_from, cuts=left.cuts)
+            if left.metric in self.job.run.series:
+                declared = replace(declared, metric=left.metric, mode=left.mode)
         step = None if mail.stage or mail.receipt else last_firing(mail, self.job.own_journal)
         if step is None:
             return declared

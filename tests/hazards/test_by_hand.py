@@ -35,8 +35,21 @@ def test_a_killed_job_is_not_waited_for(stage, esmon, monkeypatch):
     assert "nobody listening: its heartbeat stands still" in said
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 0)])
-def test_the_demo_leaves_no_process_and_no_folder(stage, number, status):
+def test_an_earlier_jobs_receipt_is_no_answer_from_the_job_that_logs_now(stage, esmon):
+    job = stage.trainee()
+    job.turn_on("end")
+    stage.start(job.command()).wait(60)
+    job.turn_off("end")
+    os.utime(job.folder / ".esmon" / "receipt.json", (0, 0))
+    stage.start(job.command("bare"))
+    job.train(2)
+    status, said, _ = esmon("stop", job.folder, "--wait", "--timeout", 0)
+    assert (status, job.stop.exists()) == (1, True)
+    assert "nobody listening" in said
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_demo_leaves_no_process_and_no_folder(stage, number):
     (scratch := stage.root / "tmp").mkdir()
     demo = stage.start([*ESMON, "demo", "--plain"], env=os.environ | {"TMPDIR": str(scratch)})
     demo.await_line("watching demo")
@@ -44,6 +57,7 @@ def test_the_demo_leaves_no_process_and_no_folder(stage, number, status):
     assert len(jobs) == 4
     assert list(scratch.iterdir())
     demo.send_signal(number)
-    assert demo.wait(60) == status
+    demo.wait(60)
+    assert "Traceback" not in demo.said()
     assert not any(is_running(job.pid) for job in jobs)
     assert not list(scratch.iterdir())

@@ -62,6 +62,17 @@ def test_an_unmodified_job_is_terminated_and_old_runs_are_left_alone(stage):
     assert (stage.root / "stops").read_text() == "version_1\n"
 
 
+def test_a_job_that_clears_its_folder_first_is_still_watched(stage):
+    job = stage.trainee()
+    job.turn_on("flat")
+    job.folder.mkdir(parents=True)
+    (job.folder / "log.csv").write_text("step,val_loss\n1,0.1\n2,0.2\n")
+    command = shell('rm -r runs; sleep 0.2; exec "$@"', job.command("bare"))
+    process = stage.run(job.folder, command, "--grace", 0)
+    assert process.wait(60) == 128 + signal.SIGINT
+    assert f"{TERMINATED}; val_loss: best 1 at step 1" in process.said()
+
+
 def test_a_stubborn_job_gets_each_signal_in_turn_and_leaves_no_orphan(stage):
     job = stage.trainee()
     job.turn_on("flat")

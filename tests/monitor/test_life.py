@@ -122,6 +122,26 @@ def test_a_dead_jobs_card_does_not_hide_the_job_that_has_the_folder_now(scene):
     assert (request.attempt, request.automatic) == (None, True)
 
 
+def test_a_resumed_job_whose_heartbeat_jams_keeps_its_fresh_patience(scene):
+    scene.beat(patience_from=20), scene.log(1, *[2] * 20), scene.watch(patience=12)
+    assert [scene.log(2) for _ in range(11)][-1].state is State.WAITING
+    assert scene.log(2).state is State.REQUESTED
+
+
+def test_a_run_that_breaks_the_judge_is_a_problem_and_the_others_are_still_stopped(tmp_path, monkeypatch):
+    judge = watched.judge
+    monkeypatch.setattr(
+        watched, "judge", lambda run, *terms: 1 / 0 if run.name == "a" else judge(run, *terms)
+    )
+    monitor = Monitor([tmp_path], Rule(patience=1), armed=True)
+    for step in range(2):
+        for name in "ab":
+            ev.write(tmp_path / name, [ev.scalar("val_loss", step, 1 + step)])
+        snapshot = monitor.step()
+    assert [problem.path.name for problem in snapshot.problems] == ["a"]
+    assert [path.parent.name for path in tmp_path.glob("*/STOP")] == ["b"]
+
+
 def test_a_cancel_holds_in_a_run_that_once_restarted(scene):
     scene.log(3, 1, 2)
     scene.step = 2
@@ -182,7 +202,7 @@ def test_every_state_has_a_why_and_a_new_run_is_not_called_quiet(scene):
 def test_waiting_for_a_stop_tells_the_living_from_the_dead(scene, stopping, beats, phrase):
     scene.beat(stopping=stopping)
     requests.ask(scene.mailbox, "enough")
-    awaited = Awaited(scene.mailbox, 0)
+    awaited = Awaited(scene.mailbox)
     for second in range(31):
         if beats:
             scene.beat()

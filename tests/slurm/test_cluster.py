@@ -68,12 +68,6 @@ def cluster():
         yield
 
 
-@pytest.fixture
-def stage(tmp_path):
-    with staged(tmp_path) as stage:
-        yield stage
-
-
 def submit(stage, *arguments):
     return slurm("sbatch", "--parsable", *arguments, cwd=stage.root)
 

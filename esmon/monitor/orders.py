@@ -1,0 +1,37 @@
+"""Work that any thread hands to the thread that watches."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from esmon.errors import EsmonError
+
+_T = TypeVar("_T")
+
+
+class Orders:
+    def __init__(self, wake: threading.Event) -> None:
+        self._wake = wake
+        self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+
+    @property
+    def are_waiting(self) -> bool:
+        return not self._waiting.empty()
+
+    def give(self, work: Callable[[], _T]) -> Future[_T]:
+        """The future holds an EsmonError if the order could not be carried out."""
+        outcome: Future[_T] = Future()
+        self._waiting.put((work, outcome))
+        self._wake.set()
+        return outcome
+
+    def carry_out(self) -> None:
+        while self.are_waiting:
+            work, outcome = self._waiting.get()
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(work())
+                except EsmonError as error:
+                    outcome.set_exception(error)
