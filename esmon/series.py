@@ -72,6 +72,8 @@ class Run:
     planned_steps: int | None = None  # where the log says how long the job means to run
     planned_metric: str | None = None  # and by which metric the job picks its best
     planned_mode: Mode | None = None
+    restores_itself: bool = False  # the framework loads its best weights at the end
+    files: tuple[Path, ...] = ()
     modified: float | None = None  # the file system's time of the last write; for display only
     problems: tuple["Problem", ...] = ()  # between its files
 

@@ -82,6 +82,8 @@ def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = No
         planned_steps=plan.steps,
         planned_metric=plan.metric,
         planned_mode=plan.mode,
+        restores_itself=plan.restores,
+        files=tuple(part.contents.path for part in parts),
         modified=max(part.contents.modified for part in parts),
         problems=problems,
     )

@@ -14,6 +14,7 @@ class Plan(NamedTuple):
     steps: int | None = None
     metric: str | None = None
     mode: Mode | None = None
+    restores: bool = False
 
 
 def trainer_plan(settings: Mapping[str, Value], series: Mapping[str, Series]) -> Plan:
@@ -32,7 +33,8 @@ def trainer_plan(settings: Mapping[str, Value], series: Mapping[str, Series]) ->
     bare = str(settings.get("metric_for_best_model", "")).removeprefix("eval_")
     metric = next((name for name in (f"eval/{bare}", f"eval_{bare}") if name in series), None)
     greater = settings.get("greater_is_better")
-    return Plan(steps, metric, None if greater is None or not metric else "max" if greater else "min")
+    mode: Mode | None = None if greater is None or not metric else "max" if greater else "min"
+    return Plan(steps, metric, mode, settings.get("load_best_model_at_end") is True)
 
 
 def epoch_plan(settings: Mapping[str, Value]) -> Plan:

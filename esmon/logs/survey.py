@@ -2,9 +2,11 @@
 
 import os
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -21,7 +23,7 @@ SHARE = 25  # files
 MOST_WORKERS = 8
 _T = TypeVar("_T")
 Share = list[tuple[Tree | None, list[Path]]]  # files under a folder that the user named, or named themselves
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int], None]  # files read, and of how many
 
 
 @dataclass
@@ -43,10 +45,11 @@ def survey(
 
     shares = list(_shares(sources))
     parts: list[Survey[_T]] = []
+    done = list(accumulate(sum(len(files) for _, files in share) for share in shares))
     for part in _mapped(read, shares):
-        parts.append(part)
         if progress:
-            progress(len(parts), len(shares))
+            progress(done[len(parts)], done[-1])
+        parts.append(part)
     if _overlap(parts):  # a run lay across two shares after all
         parts = [read([*((tree, tree.files) for tree in sources.trees), (None, sources.named)])]
 
@@ -55,10 +58,13 @@ def survey(
     )
     problems = sources.problems + sorted((p for part in parts for p in part.problems), key=lambda p: p.path)
     if not results:
-        causes = problems or [why for part in parts for why in part.passed_over]
-        cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
-        raise EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
+        raise no_readable_log(paths, problems or [why for part in parts for why in part.passed_over])
     return [made for _, _, made in results], problems
+
+
+def no_readable_log(paths: Sequence[Path], causes: list[Problem]) -> EsmonError:
+    cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
+    return EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
 
 
 def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_T]:
@@ -121,10 +127,9 @@ def _run_task(index: int) -> object:
 
 
 def _mapped(read: Callable[[Share], _T], shares: list[Share]) -> Iterator[_T]:
-    """Forked workers start at once, and only their results are pickled. Only Linux forks safely."""
-    workers = (
-        min(len(os.sched_getaffinity(0)), len(shares) // 2, MOST_WORKERS) if sys.platform == "linux" else 1
-    )
+    """Forked workers start at once, and only their results are pickled."""
+    is_safe = sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
+    workers = min(len(os.sched_getaffinity(0)), len(shares) // 2, MOST_WORKERS) if is_safe else 1
     if workers < 2:
         yield from map(read, shares)
         return

@@ -72,10 +72,9 @@ class Account:
 
 
 @np.errstate(all="ignore")
-def account_of(run: Run, rule: Rule, mail: Mail, files: list[str], sketch: bool = False) -> Account:
+def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Account:
     receipt = mail.receipt
-    loads_best = run.hyperparameters.get("load_best_model_at_end") is True  # the HF Trainer's own restore
-    restored = receipt.restored_step is not None if receipt else loads_best
+    restored = receipt.restored_step is not None if receipt else run.restores_itself
     ended = not (receipt and receipt.state == "interrupted")
     verdict = judge(run, rule, replace(declared_by(mail), ended=ended, restored=restored))
 
@@ -96,7 +95,7 @@ def account_of(run: Run, rule: Rule, mail: Mail, files: list[str], sketch: bool 
     return Account(
         run.name,
         str(run.path),
-        files,
+        list(map(str, run.files)),
         run.points,
         rule,
         verdict,

@@ -1,19 +1,22 @@
 """Judges logs once, as they stand."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge.roles import find_series, no_such_series
 from esmon.logs.library import Library
+from esmon.logs.survey import Progress, no_readable_log, survey
 from esmon.monitor.account import Account, Effort, account_of
 from esmon.series import Problem, Run
 from esmon.settings import Override, Rule, rule_for
 
-Tell = Callable[[str, int, int], None]  # what is being done, how much of it, and out of how much
+_T = TypeVar("_T")
 READING_SECONDS = 0.3  # between two reports of progress
 
 
@@ -48,48 +51,64 @@ class Audit:
         return [loss.share for account in self.accounts if (loss := account.last_loses) and loss.share]
 
 
-def read(paths: Sequence[Path], tell: Tell | None = None) -> Library:
-    """Raises EsmonError unless there is at least one run."""
-    library = Library(paths, once=True)
-    began = time.monotonic()
-    library.refresh(seconds=READING_SECONDS if tell else None)
-    while tell and (loading := library.loading):
-        tell("reading file", *loading)
-        # Each pause regroups all the files so far, so pauses get rarer.
-        library.refresh((), max(READING_SECONDS, (time.monotonic() - began) / 4))
-    if not library.runs:
-        causes = library.problems or library.passed_over
-        cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
-        raise EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
-    return library
-
-
 def audit(
     paths: Sequence[Path],
     rule: Rule,
     overrides: tuple[Override, ...] = (),
     *,
     sketch: bool = False,
-    tell: Tell | None = None,
+    tell: Progress | None = None,
 ) -> Audit:
-    library = read(paths, tell)
-    check_metric(rule, library.runs.values())
-    accounts, problems = [], library.problems
-    for done, (name, run) in enumerate(library.runs.items()):
-        if tell:
-            tell("judging run", done, len(library.runs))
-        mail = Mailbox(run.path).read()
-        accounts.append(
-            account_of(run, rule_for(name, rule, overrides), mail, library.files_of(name), sketch)
-        )
-        problems += [Problem(*problem) for problem in mail.problems]
+    accounts, problems = for_each_run(paths, rule, overrides, partial(account_of, sketch=sketch), tell)
     return Audit(tuple(paths), rule, overrides, tuple(accounts), tuple(problems))
 
 
-def check_metric(rule: Rule, runs: Collection[Run]) -> None:
+def for_each_run(
+    paths: Sequence[Path],
+    rule: Rule,
+    overrides: tuple[Override, ...],
+    work: Callable[[Run, Rule, Mail], _T],
+    tell: Progress | None,
+) -> tuple[list[_T], list[Problem]]:
+    """What `work` makes of each run, under the run's own rule. It may be done in other processes."""
+
+    def worked(run: Run) -> tuple[_T, list[Problem], list[str] | None]:
+        mail = Mailbox(run.path).read()
+        made = work(run, rule_for(run.name, rule, overrides), mail)
+        return made, [Problem(*problem) for problem in mail.problems], _names_instead(rule, run)
+
+    results, problems = survey(paths, worked, tell)
+    _refuse_unknown(rule, [names for _, _, names in results])
+    return [made for made, _, _ in results], problems + [p for _, found, _ in results for p in found]
+
+
+def read(paths: Sequence[Path], tell: Progress | None = None) -> Library:
+    """Every run at once, in this process. Raises EsmonError unless there is at least one."""
+    library = Library(paths, once=True)
+    began = time.monotonic()
+    library.refresh(seconds=READING_SECONDS if tell else None)
+    while tell and (loading := library.loading):
+        tell(*loading)
+        # Each pause regroups all the files so far, so pauses get rarer.
+        library.refresh((), max(READING_SECONDS, (time.monotonic() - began) / 4))
+    if not library.runs:
+        raise no_readable_log(paths, library.problems or library.passed_over)
+    return library
+
+
+def check_metric(rule: Rule, runs: Iterable[Run]) -> None:
+    _refuse_unknown(rule, [_names_instead(rule, run) for run in runs])
+
+
+def _names_instead(rule: Rule, run: Run) -> list[str] | None:
+    """The run's series, if the metric that was asked for is not among them."""
+    return list(run.series) if rule.metric and not find_series(run, rule.metric) else None
+
+
+def _refuse_unknown(rule: Rule, instead: list[list[str] | None]) -> None:
     """A metric that no run has is a slip of the user's, and not a fault of each run."""
-    if rule.metric and not any(find_series(run, rule.metric) for run in runs):
-        names = dict.fromkeys(name for run in runs for name in run.series)
+    if rule.metric and None not in instead:
+        names = dict.fromkeys(name for names in instead for name in names or ())
         raise EsmonError(no_such_series(rule.metric, list(names)))
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import Mail
 from esmon.errors import EsmonError
 from esmon.judge.backtest import Untestable, backtest
-from esmon.monitor.audit import Tell, check_metric, read
+from esmon.logs.survey import Progress
+from esmon.monitor.audit import for_each_run
 from esmon.monitor.state import declared_by
-from esmon.series import Floats, Problem
-from esmon.settings import Delta, Override, Rule, rule_for
+from esmon.series import Floats, Problem, Run
+from esmon.settings import Delta, Override, Rule
 
 PATIENCES = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 200, 500)
 DELTAS = (Delta(0), *(Delta(share, relative=True) for share in (0.0001, 0.001, 0.003, 0.01)))
@@ -61,30 +62,25 @@ def calibrate(
     rule: Rule,
     overrides: tuple[Override, ...],
     max_regret: float,
-    tell: Tell | None = None,
+    tell: Progress | None = None,
 ) -> Calibration:
     """The rule's own patience and δ join those that are tried."""
-    library = read(paths, tell)
-    check_metric(rule, library.runs.values())
     # Of settings that tie, the first is picked, so the most patient come first.
     patiences = sorted({*PATIENCES, *([] if rule.patience == "auto" else [rule.patience])}, reverse=True)
     deltas = list(dict.fromkeys([*DELTAS, *([rule.min_delta] if isinstance(rule.min_delta, Delta) else [])]))
     rules = [replace(rule, patience="auto", min_delta=None, like=None)]
     rules += [replace(rule, patience=p, min_delta=d if d.amount else None) for d in deltas for p in patiences]
 
-    outcomes, skipped, cut_short = [], [], 0
-    for done, (name, run) in enumerate(library.runs.items()):
-        if tell:
-            tell("testing run", done, len(library.runs))
-        mail = Mailbox(run.path).read()
+    def tested(run: Run, rule: Rule, mail: Mail) -> tuple[str, object, bool]:
         try:
-            outcomes.append(
-                backtest(run, rule_for(name, rule, overrides), declared_by(mail), patiences, deltas)
-            )
+            outcome = backtest(run, rule, declared_by(mail), patiences, deltas)
         except Untestable as why:
-            skipped.append((name, str(why)))
-        else:
-            cut_short += bool(mail.receipt and mail.receipt.state == "stopped")
+            return run.name, str(why), False
+        return run.name, outcome, bool(mail.receipt and mail.receipt.state == "stopped")
+
+    results, problems = for_each_run(paths, rule, overrides, tested, tell)
+    outcomes = [outcome for _, outcome, _ in results if not isinstance(outcome, str)]
+    skipped = [(name, why) for name, why, _ in results if isinstance(why, str)]
     if not outcomes:
         raise EsmonError(f"too few runs to tell: none can be back-tested ({': '.join(skipped[0])})")
 
@@ -104,9 +100,9 @@ def calibrate(
         trials,
         None if chosen is None else trials[chosen],
         float(np.mean(unseen)),
-        cut_short,
+        sum(was_stopped for _, _, was_stopped in results),
         tuple(skipped),
-        tuple(library.problems),
+        tuple(problems),
     )
 
 

@@ -1,38 +1,50 @@
 """Every point as CSV."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import polars
 
 from esmon.report.text import printable
-from esmon.series import Run
+from esmon.series import Run, Series
 
-_CHUNK = 1 << 16
+_ROWS_AT_ONCE = 1 << 18
+Piece = tuple[str, Series, slice]  # a run's name, and some of one of its series
 
 
 def as_csv(runs: Iterable[Run]) -> Iterator[str]:
     yield "run,series,step,wall_time,value,current\n"
+    pieces: list[Piece] = []
+    rows = 0
     for run in runs:
-        for name, series in run.series.items():
-            lead = _cells(run.name, name)
-            current = np.ones(len(series), int) if series.superseded is None else 1 - series.superseded
-            for at in range(0, len(series), _CHUNK):
-                columns = (
-                    c[at : at + _CHUNK].tolist() for c in (series.steps, series.times, series.values, current)
-                )
-                yield "".join(
-                    f"{lead},{step},{time if time == time else ''},{value},{counts}\n"
-                    for step, time, value, counts in zip(*columns, strict=True)
-                )
+        for series in run.series.values():
+            for start in range(0, len(series), _ROWS_AT_ONCE):
+                end = min(start + _ROWS_AT_ONCE, len(series))
+                pieces.append((run.name, series, slice(start, end)))
+                if (rows := rows + end - start) >= _ROWS_AT_ONCE:
+                    yield _lines(pieces)
+                    pieces, rows = [], 0
+    if pieces:
+        yield _lines(pieces)
 
 
-def _cells(*texts: str) -> str:
-    """Quoted as CSV needs, and with a mark before whatever a spreadsheet would run as a formula."""
-    line = io.StringIO()
-    shown = (printable(text) for text in texts)
-    csv.writer(line, lineterminator="").writerow(
-        "'" * text.lstrip().startswith(tuple("=+-@")) + text for text in shown
-    )
-    return line.getvalue()
+def _lines(pieces: list[Piece]) -> str:
+    owners = np.repeat(np.arange(len(pieces)), [part.stop - part.start for _, _, part in pieces])
+    superseded = [
+        np.zeros(part.stop - part.start, bool) if series.superseded is None else series.superseded[part]
+        for _, series, part in pieces
+    ]
+    columns = {
+        "run": polars.Series([_cell(run) for run, _, _ in pieces]).gather(owners),
+        "series": polars.Series([_cell(series.name) for _, series, _ in pieces]).gather(owners),
+        "step": np.concatenate([series.steps[part] for _, series, part in pieces]),
+        "time": polars.Series(np.concatenate([s.times[part] for _, s, part in pieces]), nan_to_null=True),
+        "value": np.concatenate([series.values[part] for _, series, part in pieces], dtype=np.float64),
+        "current": (~np.concatenate(superseded)).view(np.uint8),
+    }
+    return polars.DataFrame(columns).write_csv(include_header=False)
+
+
+def _cell(text: str) -> str:
+    """With a mark before whatever a spreadsheet would run as a formula."""
+    return "'" * text.lstrip().startswith(tuple("=+-@")) + printable(text)

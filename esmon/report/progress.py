@@ -10,24 +10,19 @@ _ERASE = "\r\x1b[K"
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[str, int, int], None] | None]:
+def progress_line() -> Iterator[Callable[[int, int], None] | None]:
     """Gives None when standard error is no terminal. Quick work shows nothing."""
     if not sys.stderr.isatty():
         yield None
         return
     started = drawn = time.monotonic()
 
-    def tell(doing: str, done: int, total: int) -> None:
+    def tell(done: int, total: int) -> None:
         nonlocal drawn
         if time.monotonic() - drawn >= REDRAW_SECONDS:
             drawn = time.monotonic()
             bar = "█" * (BAR * done // total)
-            print(
-                f"{_ERASE}{bar:░<{BAR}} {doing} {done + 1:,} of {total:,}",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+            print(f"{_ERASE}{bar:░<{BAR}} {done:,} of {total:,} files", end="", file=sys.stderr, flush=True)
 
     try:
         yield tell

@@ -41,7 +41,7 @@ def test_export_gives_every_point(esmon, runs):
     rows = list(csv.reader(io.StringIO(esmon("export", runs)[1])))
     assert rows[0] == ["run", "series", "step", "wall_time", "value", "current"]
     assert rows[1] == ["a", "val/loss", "10", str(ev.EPOCH + 10), "3.0", "1"]
-    assert rows[6:] == [["b", "val_acc", "1", "", "0.5", "1"], ["b", "val_acc", "2", "", "nan", "1"]]
+    assert rows[6:] == [["b", "val_acc", "1", "", "0.5", "1"], ["b", "val_acc", "2", "", "NaN", "1"]]
 
 
 def test_names_from_logs_stay_text(esmon, tmp_path):

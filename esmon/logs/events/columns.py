@@ -86,7 +86,8 @@ class EventPoints:
     def _indices(self, number: int) -> Ints:
         self._requests += 1
         if self._requests <= _SCANS or len(self._numbers) < _SORTED_FROM:
-            return np.equal(self._numbers, number).nonzero()[0]
+            is_named: Flags = self._numbers == number
+            return is_named.nonzero()[0]
         order, bounds = self._by_name
         return order[bounds[number] : bounds[number + 1]].astype(np.int64)
 
