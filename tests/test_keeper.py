@@ -181,6 +181,7 @@ def test_training_goes_on_during_a_slow_write_and_only_the_log_waits(tmp_path):
 
     model, order, begun, go = Slow(), [], threading.Event(), threading.Event()
     with Keeper(tmp_path, model, metric="val/loss") as keeper:
+        keeper.save("last", write_last)
         for model.weights, value in enumerate([3, 2, 1, 5], 1):
             keeper.evaluated(model.weights, {"val/loss": value})
             keeper.save("last", write_last)

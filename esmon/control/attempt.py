@@ -35,7 +35,7 @@ class Attempt:
         self._mailbox = Mailbox(self.logdir)
         self._spent: Request | None = None  # stale or declined: ignored, should STOP resist removal
         self._closed, self._card_lock = threading.Event(), threading.Lock()
-        self._beat_seconds = round(HEARTBEAT_SECONDS * max(1, self.slowness / 10), 1)
+        self._beat_seconds = HEARTBEAT_SECONDS * max(1, round(self.slowness / 10))
 
         attempt, patience_from, cuts = self._take_over(resume, step)
         self.receipt = Receipt(attempt, metric=declared["metric"])

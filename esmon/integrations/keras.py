@@ -52,6 +52,10 @@ class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]
         if self._keeper and self._keeper.should_stop():
             self.model.stop_training = True
 
+    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if self._keeper and batch == 0 and any(each.use_ema for each in _optimizers_of(self.model)):
+            self._keeper.pin()  # SwapEMAWeights will have swapped back by the epoch's end
+
     def on_epoch_end(self, epoch: int, logs: Mapping[str, Any] | None = None) -> None:
         if not (keeper := self._keeper):
             return

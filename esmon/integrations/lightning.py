@@ -5,8 +5,8 @@ import os
 import shutil
 import signal
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ from torch import Tensor
 from esmon.control.files import Folder
 from esmon.control.signals import Signalled
 from esmon.integrations.keeping import Keeping, refuse_sharded, stated_mode
-from esmon.keeper import Keeper, on_first, pytorch, refuse_if_alive, writing_to
+from esmon.keeper import Best, Keeper, on_first, pytorch, refuse_if_alive, writing_to
 
 
 class EsmonCallback(Keeping, Callback):
@@ -38,8 +38,9 @@ class EsmonCallback(Keeping, Callback):
         logdir = ranks.share(logdir)
         resumed, self._resumed = self._resumed, {}
         step = resumed.get("step", _step_of(trainer) - 1) if trainer.global_step else None
-        if step is not None and resumed:
-            on_first(ranks, lambda: _carry_over(weights, Path(resumed["logdir"]), Path(logdir), step))
+        best = Best(**resumed["best"]) if step is not None and resumed.get("best") else None
+        if best and self.metric in (None, best.metric):
+            on_first(ranks, lambda: _carry_over(weights, Path(resumed["logdir"]), Path(logdir), best))
         cuts = pytorch.RateCuts(trainer.optimizers)
         keeper = self._open(logdir, weights, cuts, step, planned_steps=_last_step(trainer), ranks=ranks)
 
@@ -69,6 +70,19 @@ class EsmonCallback(Keeping, Callback):
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._before = dict(trainer.callback_metrics) if self._keeper else {}
 
+    def on_validation_batch_start(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if self._keeper and batch_idx == dataloader_idx == 0:
+            kinds = (kind.__name__ for each in trainer.callbacks for kind in type(each).__mro__)  # type: ignore[attr-defined]
+            if any("EMA" in name or "Averaging" in name for name in kinds):  # Lightning's, and others' alike
+                self._keeper.pin()
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Sanity checks come before the keeper opens. A stop may bring a second look at the same weights.
         if not (keeper := self._keeper) or self._evaluated_at == trainer.global_step:
@@ -83,7 +97,8 @@ class EsmonCallback(Keeping, Callback):
         if not everyone[0]:
             return
         for name in values.keys() - on_board:  # what Lightning has logged is judged as it was logged
-            values[name] = fmean(theirs[name] for theirs in everyone if name in theirs)
+            figures = [theirs[name] for theirs in everyone if name in theirs]
+            values[name] = sum(figures) / len(figures)
 
         self._evaluated_at = trainer.global_step
         for watcher in trainer.callbacks:  # type: ignore[attr-defined]
@@ -111,7 +126,8 @@ class EsmonCallback(Keeping, Callback):
         if self._best_is_unsaved:
             self._best_is_unsaved = False
             keeper.wait()
-        return {"logdir": os.fspath(keeper.logdir), "step": keeper.step}
+        best = keeper.best and asdict(keeper.best)
+        return {"logdir": os.fspath(keeper.logdir), "step": keeper.step, "best": best}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._resumed = state_dict
@@ -167,10 +183,10 @@ def _folder_of(trainer: Trainer) -> str:
     return os.path.join(logger_in_use.save_dir or trainer.default_root_dir, str(logger_in_use.name), leaf)
 
 
-def _carry_over(weights: pytorch.TorchWeights, old: Path, new: Path, step: int) -> None:
-    """Outside Slurm a resumed run gets a new folder. The best from before its checkpoint goes with it."""
+def _carry_over(weights: pytorch.TorchWeights, old: Path, new: Path, best: Best) -> None:
+    """Outside Slurm a resumed run gets a new folder. The best that its checkpoint knew goes with it."""
     source = old / weights.filename
-    if os.path.lexists(new / weights.filename) or not source.is_file() or weights.read(source)[1].step > step:
+    if os.path.lexists(new / weights.filename) or not source.is_file() or weights.read(source)[1] != best:
         return
     refuse_if_alive(new)
     with writing_to(new), source.open("rb") as original:

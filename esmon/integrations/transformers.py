@@ -80,6 +80,12 @@ class EsmonCallback(Keeping, TrainerCallback):
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
     ) -> None:
+        # The Trainer has just loaded its own best, which after a resume may be one that we never saw.
+        step, value = state.best_global_step, state.best_metric
+        is_loaded = args.load_best_model_at_end and str(state.best_model_checkpoint).endswith(f"-{step}")
+        is_ours = self._judged == _key_of(args.metric_for_best_model)
+        if self._keeper and is_loaded and is_ours and step is not None and value is not None:
+            self._keeper.offer(step, value)
         self._finish()
 
     def _log_other_set(self, keeper: Keeper, step: int, values: Mapping[str, float]) -> None:

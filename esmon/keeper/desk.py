@@ -38,6 +38,7 @@ class Desk:
         self._metric, self._mode = metric, direction_of(metric, mode) if metric else mode
         self.best: Best | None = None
         self.snapshot: Any = None
+        self._pinned: Any = None
         refuse_if_alive(logdir)
         if resume:
             self._adopt_best()
@@ -76,17 +77,26 @@ class Desk:
         if not metric or not mode:
             metric, mode = self.prefer(*pick_metric(self._logdir, values, mode))
         value = self.value_in(values)
-        if is_best := self.best.is_beaten_by(value) if self.best else math.isfinite(value):
-            best, snapshot = Best(metric, mode, step, value), self._weights.copy()
-            self.best, self.snapshot = best, snapshot
-            self.job.improved(step, value)
-            self.scribe.save(self._weights.filename, lambda file: self._weights.write(file, snapshot, best))
-        else:
+        if not (is_best := self.offer(Best(metric, mode, step, value))):
             self.scribe.retry()
+        self._pinned = None
         self.log(step, values, elsewhere)
         if self._referee and not self.job.request:
             self._apply(self._referee, value, is_best)
         return self.best
+
+    def pin(self) -> None:
+        self._pinned = self._weights.copy()
+
+    def offer(self, best: Best) -> bool:
+        """Keep the weights that the model holds now, if `best` beats the best so far."""
+        if not (self.best.is_beaten_by(best.value) if self.best else math.isfinite(best.value)):
+            return False
+        snapshot = self._weights.copy() if self._pinned is None else self._pinned
+        self.best, self.snapshot = best, snapshot
+        self.job.improved(best.step, best.value)
+        self.scribe.save(self._weights.filename, lambda file: self._weights.write(file, snapshot, best))
+        return True
 
     def value_in(self, values: Mapping[str, float]) -> float:
         if not self._metric or self._metric not in values:

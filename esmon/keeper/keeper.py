@@ -12,7 +12,7 @@ from esmon.control.files import Content
 from esmon.control.job import Job
 from esmon.control.messages import Request
 from esmon.errors import EsmonError
-from esmon.keeper.best import Best, Weights
+from esmon.keeper.best import Best, Weights, as_logged
 from esmon.keeper.desk import Desk
 from esmon.keeper.ranks import ALONE, Pace, Ranks, on_first
 from esmon.settings import Mode, Rule
@@ -149,6 +149,17 @@ class Keeper:
     def is_stopping(self) -> bool:
         """What the ranks last agreed. Unlike `should_stop`, any rank may ask at any time."""
         return self.request is not None or self.interruption is not None
+
+    def pin(self) -> None:
+        """Copy the weights now for the next `evaluated`, if an average stands in only during validation."""
+        if self._desk:
+            self._desk.pin()
+
+    def offer(self, step: int, value: float) -> None:
+        """The model holds weights that scored `value` at `step`, before this keeper's time. A collective."""
+        if (desk := self._desk) and (card := desk.job.card).metric and card.mode:
+            desk.offer(Best(card.metric, card.mode, step, as_logged(value)))
+        self.best = self._ranks.share(desk.best if desk else None)
 
     def prefer(self, metric: str, mode: Mode) -> None:
         """Keep the best by `metric`, unless one is already in force."""

@@ -24,6 +24,7 @@ class Scribe:
         self._log, self._best_name = EventWriter(logdir, first_step), best_name
         self._folder, self._troubles = Folder(logdir), Troubles(logdir)
         self._waiting: dict[str, Content] = {}
+        self._renewed: set[str] = set()  # handed in again since the present round of writing began
         self._lines: deque[tuple[int, int, Mapping[str, float], float]] = deque()  # first: bests before it
         self._bests_given = self._bests_tried = 0
         self._has_logged = False
@@ -45,6 +46,7 @@ class Scribe:
     def save(self, name: str, content: Content) -> None:
         with self._lock:
             self._waiting[name] = content
+            self._renewed.add(name)
             self._bests_given += name == self._best_name
         self.retry()
 
@@ -80,6 +82,7 @@ class Scribe:
         with self._writing:
             with self._lock:
                 files, bests = dict(self._waiting), self._bests_given
+                self._renewed.clear()
             if self._best_name in files:
                 self._write(self._best_name, files.pop(self._best_name))
             with self._lock:
@@ -95,7 +98,7 @@ class Scribe:
                 self._swept.add(name)
             self._folder.replace(name, content)
             with self._lock:
-                if self._waiting[name] is content:
+                if name not in self._renewed:
                     del self._waiting[name]
 
     def _flush(self) -> None:

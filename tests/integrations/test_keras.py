@@ -102,3 +102,10 @@ def test_a_cut_goes_on_top_of_the_schedule(tmp_path, by):
         not {"apply", "_get_current_learning_rate"}
         & vars(getattr(optimizer, "inner_optimizer", optimizer)).keys()
     )
+
+
+def test_the_best_is_the_average_that_was_validated(tmp_path):
+    model = walker(keras.optimizers.SGD(1.0, use_ema=True, ema_momentum=0.8))
+    fit(model, keras.callbacks.SwapEMAWeights(), callback := EsmonCallback(tmp_path), epochs=6)
+    assert callback.best.step == 3
+    assert abs(weight(model) - 12) == pytest.approx(callback.best.value)

@@ -4,7 +4,7 @@ import signal
 import pytest
 import torch
 from jobs import asking, cutting, ending_of, logged, mail_of, raising, the_run
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, WeightAveraging
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from walkers import Walker, fit_lightning
 
@@ -105,3 +105,8 @@ def test_steps_are_lightnings_under_accumulation(tmp_path, audit):
     fit_lightning(tmp_path, model := Walker(), EsmonCallback(), accumulate_grad_batches=2)
     assert (model.w, ending_of(tmp_path / "lightning_logs/version_0")) == (12, ("finished", 15, 11))
     assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
+
+
+def test_the_best_is_the_average_that_was_validated(tmp_path):
+    fit_lightning(tmp_path, model := Walker(), WeightAveraging(), callback := EsmonCallback(), logger=False)
+    assert (callback.best.step, model.w.item()) == (23, 12.5)  # the mean of 1 to 24

@@ -103,3 +103,12 @@ def test_a_real_transformer_scores_its_best_again(tmp_path):
     trainer.train()
     assert trainer.state.global_step == callback.best.step + 4 * 2
     assert trainer.evaluate()["eval_loss"] == pytest.approx(callback.best.value)
+
+
+def test_a_better_checkpoint_from_before_the_callback_was_added_is_not_overruled(tmp_path):
+    options = {"save_strategy": "epoch", "load_best_model_at_end": True}
+    trainer_for(tmp_path, Strider(), num_train_epochs=4, **options).train()
+    trainer = trainer_for(tmp_path, model := Strider(), EsmonCallback(), num_train_epochs=6, **options)
+    trainer.train(resume_from_checkpoint=True)
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 24, 12))
+    assert torch.load(tmp_path / "best.pt", weights_only=True)["model"]["w"] == 12
