@@ -1,9 +1,11 @@
 """Which folders and files make one run, and what its series are called."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +81,7 @@ def group(root: Path, files: Files, carded: set[Path]) -> list[Layout]:
 
     runs: dict[Path, Layout] = {}
     tables_at: dict[Path, list[Member]] = defaultdict(list)
-    for folder, (home, prefix) in sorted(homes.items()):
+    for folder, (home, prefix) in sorted(homes.items(), key=lambda item: os.fspath(item[0])):
         run = runs.get(home) or runs.setdefault(home, Layout(home))
         run.events += [Member(path, prefix) for path in events.get(folder, ())]
         tables_at[home] += [Member(path, prefix) for path in tables.get(folder, ())]
@@ -121,6 +123,7 @@ def _home(root: Path, folder: Path, tags: set[str]) -> tuple[Path, str]:
     )
 
 
+@lru_cache(maxsize=1 << 16)
 def _split_named(name: str) -> str | None:
     """The split, if the name says nothing else."""
     plain = all(word in _SPLITS or word in FILLER for word in words_of(name))

@@ -14,6 +14,8 @@ from esmon.logs.grouping import Layout
 from esmon.logs.ledger import Contents
 from esmon.series import Problem, Run
 
+_PAUSE_A_FILE = 0.0004  # seconds
+
 
 class Library:
     def __init__(self, paths: Sequence[Path], *, once: bool = False) -> None:
@@ -57,7 +59,10 @@ class Library:
         regroup = self._discover(only)
         due = self._files.values() if only is None else [self._files[p] for p in only if p in self._files]
         changed = [file for file in due if file.path in self._contents and file.refresh()]
-        deadline = None if seconds is None else time.monotonic() + seconds
+        # Each pause regroups all the files so far, so pauses get rarer.
+        deadline = (
+            None if seconds is None else time.monotonic() + max(seconds, len(self._contents) * _PAUSE_A_FILE)
+        )
         while self._unread and (deadline is None or not changed or time.monotonic() < deadline):
             changed.append(self._unread.popleft())
             changed[-1].refresh()

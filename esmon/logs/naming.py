@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from esmon.logs.discovery import CARD
@@ -37,10 +38,11 @@ def unique(named: Iterable[Named]) -> dict[str, Layout]:
     return {name: layouts[name] for name in sorted(layouts, key=natural)}
 
 
-def natural(name: str) -> list[tuple[str, float]]:
+@lru_cache(maxsize=1 << 16)
+def natural(name: str) -> tuple[tuple[str, float], ...]:
     """A sort key: run2 before run10, and lr0.02 before lr0.1."""
     pairs = re.findall(r"(\D*)(\d+(?:\.\d+)?)?", name, re.A)
-    return [(text, float(number or -1)) for text, number in pairs]
+    return tuple((text, float(number or -1)) for text, number in pairs)
 
 
 def _labelled(name: str, layout: Layout) -> Named:

@@ -1,6 +1,5 @@
 """Judges logs once, as they stand."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -85,12 +84,10 @@ def for_each_run(
 def read(paths: Sequence[Path], tell: Progress | None = None) -> Library:
     """Every run at once, in this process. Raises EsmonError unless there is at least one."""
     library = Library(paths, once=True)
-    began = time.monotonic()
     library.refresh(seconds=READING_SECONDS if tell else None)
     while tell and (loading := library.loading):
         tell(*loading)
-        # Each pause regroups all the files so far, so pauses get rarer.
-        library.refresh((), max(READING_SECONDS, (time.monotonic() - began) / 4))
+        library.refresh((), READING_SECONDS)
     if not library.runs:
         raise no_readable_log(paths, library.problems or library.passed_over)
     return library
