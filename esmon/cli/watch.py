@@ -131,16 +131,14 @@ def unwinding_on(*numbers: signal.Signals) -> Iterator[None]:
 def _print_events(monitor: "Monitor", title: str, only_prints: bool) -> None:
     from esmon.monitor.snapshot import Snapshot
     from esmon.report.outlet import Outlet
-    from esmon.report.plain import changes
+    from esmon.report.plain import Narrator
 
-    shown = Snapshot()
+    narrator = Narrator()
     outlet = Outlet(sys.stdout, "%F %T ", on_closed=monitor.close if only_prints else None)
 
     def publish(snapshot: Snapshot) -> None:
-        nonlocal shown
-        for line in changes(shown, snapshot):
+        for line in narrator.changes(snapshot):
             outlet.say(line)
-        shown = snapshot
 
     try:
         outlet.say(f"watching {title}; {monitor.rule}; auto-stop {'ON' if monitor.armed else 'OFF'}")

@@ -14,7 +14,7 @@ from esmon.launch.ladder import Ladder
 from esmon.launch.lookout import Lookout
 from esmon.launch.ownership import Ownership
 from esmon.monitor.snapshot import RunSnapshot, Snapshot, State
-from esmon.report.plain import best_of, changes
+from esmon.report.plain import Narrator, best_of
 
 TERMINATED = "terminated, not restored"
 LEAST_INTERVAL = 2  # seconds between two signals, and for what a job leaves behind to end by itself
@@ -30,7 +30,7 @@ class Supervisor:
         self._child, self._lookout, self._ownership, self._say = child, lookout, ownership, say
         self._grace, self._interval = grace, max(grace, LEAST_INTERVAL)
         self._snapshot: Snapshot | None = None
-        self._shown = lookout.snapshot
+        self._narrator = Narrator(in_full=False, known=lookout.snapshot)
         self._owned: list[RunSnapshot] = []
         self._requests: dict[Path, Request] = {}  # those that the job has yet to honour
         self._taken_over: set[Path] = set()
@@ -66,10 +66,8 @@ class Supervisor:
         self._owned = list(filter(ownership.owns, snapshot.runs))
         shown = replace(snapshot, runs=tuple(self._owned))
         names = {run.run.name for run in shown.runs}
-        before = replace(self._shown, runs=tuple(run for run in self._shown.runs if run.run.name in names))
-        for line in changes(before, shown, in_full=False):
+        for line in self._narrator.changes(shown):
             self._say(line)
-        self._shown = shown
         for run in snapshot.runs:
             if run.state is State.STOP_NOW and run.run.name not in names:
                 self._say_once(f"{run.run.name}: the rule holds, but nothing shows that this job writes it")

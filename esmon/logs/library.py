@@ -47,10 +47,6 @@ class Library:
         """The text files that are not logs, and why."""
         return [Problem(file.path, why) for file in self._files.values() if (why := file.passed_over)]
 
-    def files_of(self, name: str) -> list[str]:
-        layout = self._layouts[name]
-        return [os.fspath(member.path) for member in layout.events + layout.tables]
-
     def refresh(self, only: Collection[str] | None = None, seconds: float | None = None) -> set[str]:
         """Read what is new, and return the names of the runs that changed.
 

@@ -9,8 +9,7 @@ from esmon.logs.library import Library
 from esmon.monitor.watched import Watched
 from esmon.series import Run
 
-# Between snapshots while there is much to read. It grows, as each snapshot regroups all the files so far.
-_LOAD_SECONDS, _LOAD_GROWTH, _LONGEST_LOAD = 0.3, 1.5, 3.0
+_LOAD_SECONDS = 0.3  # between snapshots while there is much to read
 
 
 class Roster:
@@ -18,7 +17,6 @@ class Roster:
         self.library = Library(paths)
         self.watched: dict[str, Watched] = {}  # by name; replaced whenever a run comes or goes
         self.loaded = False  # all that was there at the start has been read
-        self._load_seconds = _LOAD_SECONDS
         self._gone: dict[Path, Watched] = {}
         self._by_control_file: dict[str, Watched] = {}
 
@@ -28,8 +26,7 @@ class Roster:
         mailed = self.watched.values() if only is None else {self._by_control_file.get(p) for p in only}
         touched = {watched for watched in mailed if watched and watched.job.check_mail(time.monotonic())}
         library = self.library
-        changed = library.refresh(only, None if self.loaded else self._load_seconds)
-        self._load_seconds = min(_LONGEST_LOAD, self._load_seconds * _LOAD_GROWTH)
+        changed = library.refresh(only, None if self.loaded else _LOAD_SECONDS)
         now = time.monotonic()
         if self.watched.keys() != library.runs.keys() or any(
             self.watched[name].job.run.path != library.runs[name].path for name in changed
@@ -47,7 +44,7 @@ class Roster:
         """Naming the sentinel also has its folder searched for new logs."""
         files: set[str] = set()
         for watched in filter(self.has, runs):
-            files.update(self.library.files_of(watched.job.run.name))
+            files.update(map(os.fspath, watched.job.run.files))
             files.add(os.fspath(watched.job.mailbox.stop_path))
         return files
 

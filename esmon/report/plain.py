@@ -4,25 +4,37 @@ from collections.abc import Iterator
 
 from esmon.control.mailbox import Stage
 from esmon.control.messages import Entry
+from esmon.judge.verdict import Finding
 from esmon.monitor.snapshot import RunSnapshot, Snapshot, State
 from esmon.report.text import number
 
 _ROUTINE = (State.IMPROVING, State.WAITING, State.UNJUDGED)
 
 
-def changes(old: Snapshot, new: Snapshot, in_full: bool = True) -> Iterator[str]:
-    """Unless `in_full`, less what a launched job and its supervisor tell themselves."""
-    known = {run.run.name: run for run in old.runs}
-    for run in new.runs:
-        before = known.pop(run.run.name, None)
-        if before is not run:
-            yield from (f"{run.run.name}: {line}" for line in _events(before, run, in_full))
-    yield from (f"{name}: gone" for name in known)
-    reported = set(old.problems)
-    yield from (f"problem: {p.path}: {p.message}" for p in new.problems if p not in reported)
+class Narrator:
+    """Unless `in_full`, it leaves out what a launched job and its supervisor tell themselves."""
+
+    def __init__(self, in_full: bool = True, known: Snapshot | None = None) -> None:
+        self._in_full = in_full
+        self._known = known or Snapshot()
+        self._told: set[tuple[str, str]] = set()  # a finding near its threshold comes and goes
+
+    def changes(self, new: Snapshot) -> Iterator[str]:
+        old, self._known = self._known, new
+        runs = {run.run.name: run for run in old.runs}
+        for run in new.runs:
+            name = run.run.name
+            if (before := runs.pop(name, None)) is not run:
+                found = [each for each in run.verdict.findings if (name, each.code) not in self._told]
+                self._told.update((name, each.code) for each in found)
+                yield from (f"{name}: {line}" for line in _events(before, run, found, self._in_full))
+        if self._in_full:
+            yield from (f"{name}: gone" for name in runs)
+        reported = set(old.problems)
+        yield from (f"problem: {p.path}: {p.message}" for p in new.problems if p not in reported)
 
 
-def _events(old: RunSnapshot | None, new: RunSnapshot, in_full: bool) -> Iterator[str]:
+def _events(old: RunSnapshot | None, new: RunSnapshot, found: list[Finding], in_full: bool) -> Iterator[str]:
     verdict = new.verdict
     if not old or (old.verdict.metric, old.verdict.refusal) != (verdict.metric, verdict.refusal):
         metric = verdict.metric
@@ -37,10 +49,7 @@ def _events(old: RunSnapshot | None, new: RunSnapshot, in_full: bool) -> Iterato
             f"step {standing.latest.step}, {number(standing.latest.value)}; {best_of(new)}; "
             f"patience {min(standing.waited, standing.patience)}/{standing.patience}"
         )
-    found = {finding.code for finding in old.verdict.findings} if old else set()
-    yield from (
-        f"{finding.code}: {finding.message}" for finding in verdict.findings if finding.code not in found
-    )
+    yield from (f"{finding.code}: {finding.message}" for finding in found)
 
     # The journal tells of stages that came and went between two looks.
     if old and old.mail.journal != new.mail.journal:

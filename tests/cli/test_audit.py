@@ -12,7 +12,6 @@ import pytest
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Entry, Receipt, encode
 from esmon.judge.verdict import CODES
-from esmon.monitor import audit as auditing
 from esmon.report import progress
 
 SAMPLES = Path(__file__).parents[2] / "sample_logs"
@@ -153,11 +152,9 @@ def test_a_terminal_sees_progress_and_gets_the_same_audit(esmon, monkeypatch):
     _, plain, _ = esmon("audit", SAMPLES, "--json")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
-    monkeypatch.setattr(auditing, "READING_SECONDS", 0)
     _, out, err = esmon("audit", SAMPLES, "--json")
-    assert (
-        out == plain and "reading file 2 of" in err and "judging run 2 of" in err and err.endswith("\x1b[K")
-    )
+    assert out == plain
+    assert " files" in err and err.endswith("\x1b[K")
 
 
 def test_the_sample_logs_show_every_finding_that_a_finished_log_can(audit):

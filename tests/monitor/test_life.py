@@ -2,17 +2,19 @@
 
 import math
 import time
+from dataclasses import replace
 
 import eventfiles as ev
 import pytest
 
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt, Request
+from esmon.judge.verdict import Finding
 from esmon.monitor import pulse, requests, watched
 from esmon.monitor.answers import Awaited
 from esmon.monitor.live import Monitor
 from esmon.monitor.snapshot import Snapshot, State
-from esmon.report.plain import changes
+from esmon.report.plain import Narrator
 from esmon.settings import Rule
 
 LATER_FILE = f"events.out.tfevents.{ev.EPOCH + 500:.0f}.host"
@@ -185,7 +187,7 @@ def test_a_long_run_is_judged_again_at_each_evaluation_but_not_at_each_step(scen
 def test_every_state_has_a_why_and_a_new_run_is_not_called_quiet(scene):
     scene.beat(), scene.log(2)
     first = scene.watch()
-    assert not any("quiet" in line for line in changes(Snapshot(), Snapshot((first,))))
+    assert not any("quiet" in line for line in Narrator().changes(Snapshot((first,))))
     whys = [first.why, scene.log(1).why, scene.log(3).why]
     assert whys == ["no sign of life", "new best", "1 evaluation left to improve"]
 
@@ -210,3 +212,12 @@ def test_waiting_for_a_stop_tells_the_living_from_the_dead(scene, stopping, beat
             break
     assert answer.phrase.startswith(phrase)
     assert second == (30 if beats else 8)
+
+
+def test_a_finding_that_comes_and_goes_is_told_once(scene):
+    scene.log(2)
+    plain = scene.watch()
+    flagged = replace(plain, verdict=replace(plain.verdict, findings=(Finding("overfitting", 1, "it rose"),)))
+    narrator = Narrator()
+    lines = [line for run in (flagged, plain, flagged) for line in narrator.changes(Snapshot((run,)))]
+    assert sum("it rose" in line for line in lines) == 1

@@ -1,6 +1,7 @@
 import queue
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -140,6 +141,25 @@ def test_jumps_land_on_the_best_and_the_stop_of_the_present_rule_and_nothing_is_
                 assert (best.verdict.standing.latest.step, best.verdict.stop) == (6, None)
                 assert (fired.verdict.standing.latest.step, fired.state) == (stop, State.STOP_NOW)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_step_takes_in_all_that_one_evaluation_logged(tmp_path):
+    tags = ("val/accuracy", "val/loss")
+    write(
+        tmp_path / "a",
+        [
+            scalar(tag, step, 1 / step, EPOCH + step + n / 100)
+            for step in (1, 2, 3)
+            for n, tag in enumerate(tags)
+        ],
+    )
+    with replaying(tmp_path) as (replay, after):
+        assert [after(replay.step("a", forward=True)).runs[0].run.points for _ in range(3)] == [2, 4, 6]
+
+
+def test_the_metric_that_a_log_names_is_not_known_before_it_is_logged(tmp_path):
+    run = replace(only_run(log(tmp_path, spell(0, [3, 2], 0))), planned_metric="val/loss", planned_mode="min")
+    assert judge(Past(run, judge(run, RULE)).at(2), RULE).evaluations == 0
 
 
 def test_playing_runs_to_the_end_and_pauses_there(tmp_path):
