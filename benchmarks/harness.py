@@ -2,9 +2,10 @@
 
 python benchmarks/harness.py [--rounds N] [--epochs N]
 
-All three train the same network for the same epochs and validate loss and accuracy after each. The bare
-loop logs and saves nothing. `fit` and Lightning also log, keep the best weights and apply a patience that
-is too long to fire. The contenders take turns, and each ratio is the median of the rounds' ratios.
+All train the same network for the same epochs and validate loss and accuracy after each. The bare loop logs
+and saves nothing. `fit` and Lightning also log, keep the best weights, apply a patience that is too long to
+fire, and draw their bars, into a buffer. Lightning runs once more with no bar and no training loss logged.
+The contenders take turns, and each ratio is the median of the rounds' ratios.
 """
 
 import argparse
@@ -13,9 +14,12 @@ import os
 import tempfile
 import time
 import warnings
-from statistics import median
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from io import StringIO
 
 import lightning
+import numpy as np
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch.nn.functional import cross_entropy
@@ -51,17 +55,20 @@ def bare(model, train, validation, epochs, folder):
 
 def with_fit(model, train, validation, epochs, folder):
     judging = {"metrics": {"accuracy": Mean(accuracy)}, "judged_by": "loss", "rule": Rule(patience=epochs)}
-    options = {"logdir": folder, "epochs": epochs, "device": "cpu", "progress": False}
+    options = {"logdir": folder, "epochs": epochs, "device": "cpu", "progress": True}
     return fit(model, sgd(model), train, validation, loss_fn=cross_entropy, **judging, **options).best_value
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, model):
+    def __init__(self, model, is_lean):
         super().__init__()
-        self.model = model
+        self.model, self.is_lean = model, is_lean
 
     def training_step(self, batch):
-        return cross_entropy(self.model(batch[0]), batch[1])
+        loss = cross_entropy(self.model(batch[0]), batch[1])
+        if not self.is_lean:
+            self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch[1]))
+        return loss
 
     def validation_step(self, batch):
         outputs, labels = self.model(batch[0]), batch[1]
@@ -72,7 +79,7 @@ class Module(lightning.LightningModule):
         return sgd(self.model)
 
 
-def with_lightning(model, train, validation, epochs, folder):
+def with_lightning(model, train, validation, epochs, folder, is_lean=False):
     checkpoint = ModelCheckpoint(monitor="val_loss")
     lightning.Trainer(
         default_root_dir=folder,
@@ -80,9 +87,9 @@ def with_lightning(model, train, validation, epochs, folder):
         max_epochs=epochs,
         callbacks=[EarlyStopping("val_loss", patience=epochs), checkpoint],
         num_sanity_val_steps=0,
-        enable_progress_bar=False,
+        enable_progress_bar=not is_lean,
         enable_model_summary=False,
-    ).fit(Module(model), train, validation)
+    ).fit(Module(model, is_lean), train, validation)
     return checkpoint.best_model_score.item()
 
 
@@ -97,7 +104,7 @@ def loaders(batch_size, in_memory):
 def timed(contender, data, epochs):
     torch.manual_seed(0)
     model = digits.network(128)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         began = time.perf_counter()
         best = contender(model, *data, epochs, folder)
         return time.perf_counter() - began, best
@@ -113,7 +120,7 @@ def main():
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
 
-    contenders = (bare, with_fit, with_lightning)
+    contenders = (bare, with_fit, with_lightning, partial(with_lightning, is_lean=True))
     for name, data in {
         "DataLoader, batches of 64": loaders(64, in_memory=False),
         "tensors, batches of 64": loaders(64, in_memory=True),
@@ -125,15 +132,13 @@ def main():
             [timed(contender, data, options.epochs) for contender in contenders]
             for _ in range(options.rounds)
         ]
-        (_, plain_best), (_, our_best), _ = rounds[0]
-        assert abs(plain_best - our_best) < 1e-6, "fit and the bare loop must do the same training"
-        seconds = [[taken for taken, _ in results] for results in rounds]
-        plain, ours, theirs = map(median, zip(*seconds, strict=True))
-        print(
-            f"{name}: bare {plain:.2f} s, fit {ours:.2f} s, Lightning {theirs:.2f} s; "
-            f"fit/bare {median(b / a for a, b, _ in seconds):.2f}, "
-            f"fit/Lightning {median(b / c for _, b, c in seconds):.2f}; load {os.getloadavg()[0]:.1f}"
-        )
+        seconds, bests = np.array(rounds).T  # each by contender and round
+        assert np.allclose(bests[0], bests[1], rtol=1e-6), "fit and the bare loop must do the same training"
+        print(f"{name} (load average {os.getloadavg()[0]:.1f}): fit {np.median(seconds[1]):.2f} s")
+        for other, row in (("bare loop", 0), ("Lightning", 2), ("lean Lightning", 3)):
+            least, middle, most = np.percentile(seconds[1] / seconds[row], [0, 50, 100])
+            ratio = f"fit takes {middle:.2f} of that ({least:.2f} to {most:.2f})"
+            print(f"  {other:15}{np.median(seconds[row]):6.2f} s; {ratio}", flush=True)
 
 
 if __name__ == "__main__":

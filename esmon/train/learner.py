@@ -134,7 +134,7 @@ class Learner:
 
     def _gradients(self, batches: Sequence[Any]) -> Tensor:
         """Those of the mean loss over all the batches' examples, which is returned."""
-        self.optimizer.zero_grad()
+        self._clear_gradients()
         if len(batches) == 1:
             loss = self._backward(batches[0])
         else:
@@ -151,6 +151,14 @@ class Learner:
         if self.distance:
             self.distance.before_step(self._lr_scale)
         return loss
+
+    def _clear_gradients(self) -> None:
+        if type(self.optimizer).zero_grad is not Optimizer.zero_grad:
+            self.optimizer.zero_grad()
+            return
+        for group in self.optimizer.param_groups:  # torch's own spends far longer in its profiler's wrappers
+            for part in group["params"]:
+                part.grad = None
 
     def _backward(self, batch: Any, share: float = 1) -> Tensor:
         with self._autocast():

@@ -4,13 +4,14 @@ import copy
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset, default_collate
 
 from esmon.control.signals import FATAL
 
@@ -42,10 +43,25 @@ def wake(loader: Loader) -> None:
 
 
 def for_training(loader: Loader) -> Loader:
-    """With workers that outlive a signal to the whole job, so that it can finish its step and save."""
-    if not isinstance(loader, DataLoader) or not loader.num_workers:
+    """The same batches: faster from tensors in memory, and from workers that outlive a signal to the job."""
+    if not isinstance(loader, DataLoader):
         return loader
-    return _changed(loader, worker_init_fn=partial(_shield, os.getpid(), loader.worker_init_fn))
+    is_plain = (
+        type(loader) is DataLoader
+        and loader.collate_fn is default_collate
+        and loader.batch_sampler is not None
+    )
+    changes: dict[str, object] = {}
+    data = loader.dataset
+    if (
+        is_plain
+        and type(data) is TensorDataset
+        and all(part.layout is torch.strided for part in data.tensors)
+    ):
+        changes |= {"dataset": _WholeBatches(*data.tensors), "collate_fn": list}
+    if loader.num_workers:
+        changes["worker_init_fn"] = partial(_shield, os.getpid(), loader.worker_init_fn)
+    return _changed(loader, **changes) if changes else loader
 
 
 def for_scoring(loader: Loader) -> Loader:
@@ -57,8 +73,15 @@ def for_scoring(loader: Loader) -> Loader:
     if type(sampler).__iter__ is not DistributedSampler.__iter__:
         return loader
     shard = range(sampler.rank, len(sampler.dataset), sampler.num_replicas)
-    batch_sampler = loader.batch_sampler and _changed(loader.batch_sampler, sampler=shard)
+    batch_sampler = None if loader.batch_sampler is None else _changed(loader.batch_sampler, sampler=shard)
     return _changed(loader, sampler=shard, batch_sampler=batch_sampler)
+
+
+class _WholeBatches(TensorDataset):
+    """Cuts a batch from each tensor at once, where a DataLoader would take each row and stack them."""
+
+    def __getitems__(self, rows: Sequence[int]) -> tuple[torch.Tensor, ...]:
+        return self[torch.from_numpy(np.array(rows, np.int64))]  # type: ignore[no-any-return]
 
 
 def _parts(loader: Loader) -> list[Any]:

@@ -26,6 +26,8 @@ from esmon.train.learner import Interval, Learner, Precision
 from esmon.train.loaders import Loader
 from esmon.train.scoring import Metrics
 
+HYPERPARAMETERS = "hparams.json"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -169,7 +171,7 @@ def fit(
         )
         stack.enter_context(bar)
         if hyperparameters and not is_resumed:
-            keeper.save("hparams.json", json.dumps(dict(hyperparameters), indent=1, default=str).encode())
+            keeper.save(HYPERPARAMETERS, described(hyperparameters))
 
         while not course.is_over and not keeper.should_stop(course.step):
             if course.owes_evaluation:
@@ -214,6 +216,10 @@ def fit(
         validation=validation,
         test=test,
     )
+
+
+def described(settings: Mapping[str, object]) -> bytes:
+    return json.dumps(dict(settings), indent=1, default=str).encode() + b"\n"
 
 
 def _check_positive(**options: float | None) -> None:

@@ -18,7 +18,7 @@ class Randomness:
         kind, words, *rest = legacy
         state = {
             "python": random.getstate(),
-            "numpy": (kind, words.tobytes(), *rest),
+            "numpy": (kind, torch.from_numpy(words.view(np.int32)), *rest),
             "torch": [generator.get_state() for generator in self._generators],
         }
         if self._accelerator:
@@ -27,7 +27,7 @@ class Randomness:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         kind, words, place, has_gauss, gauss = state["numpy"]
-        np.random.set_state((kind, np.frombuffer(words, np.uint32), place, has_gauss, gauss))
+        np.random.set_state((kind, words.numpy().view(np.uint32), place, has_gauss, gauss))
         random.setstate(state["python"])
         for generator, saved in zip(self._generators, state["torch"], strict=False):
             generator.set_state(saved)

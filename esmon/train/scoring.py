@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from esmon.errors import EsmonError
@@ -14,6 +15,7 @@ from esmon.keeper import Ranks
 
 Measure = Callable[[Any, Any], Any]  # outputs and targets, to a number
 MOST_BYTES_KEPT = 4 << 30  # of outputs and targets, over all ranks
+IGNORED = -100  # torch's default label for padding
 _OTHER_WAYS = (
     "wrap each metric that is a mean over examples in esmon.train.Mean, and use torchmetrics for others"
 )
@@ -54,33 +56,42 @@ def score(
 
     A plain function is called once, on the host, with all outputs and targets: F1 or AUC is no mean.
     """
-    means = {"loss": loss_fn} | {name: metric for name, metric in metrics.items() if isinstance(metric, Mean)}
+    means = {name: metric for name, metric in metrics.items() if isinstance(metric, Mean)}
     running = {name: metric for name, metric in metrics.items() if hasattr(metric, "compute")}
     whole = {name: metric for name, metric in metrics.items() if name not in means and name not in running}
-    sums, examples, is_broken = dict.fromkeys(means, 0.0), 0, False
+    sums, weights = (dict.fromkeys(("loss", *means), 0.0) for _ in range(2))
+    has_batches = is_broken = False
     kept = _Kept(batches or 1, ranks.size)
     for metric in running.values():
         metric.reset()
 
-    for outputs, targets, count in results:
-        examples += count
-        loss = _number("loss", loss_fn(outputs, targets))
-        sums["loss"] += count * loss
+    def add(name: str, measure: Measure, weight: float) -> float:
+        value = _number(name, measure(outputs, targets)) if weight else 0
+        sums[name], weights[name] = sums[name] + weight * value, weights[name] + weight
+        return value
+
+    for outputs, targets, examples in results:
+        has_batches = True
+        loss = add("loss", loss_fn, _divisor(loss_fn, targets, examples))
         # argmax picks a class even among NaNs, and a diverged model must not be the best by that luck.
-        is_broken = is_broken or (not math.isfinite(loss) and _has_overflowed(outputs))
-        if is_broken:
+        if is_broken := is_broken or (not math.isfinite(loss) and _has_overflowed(outputs)):
             continue
-        for name in means.keys() - {"loss"}:
-            sums[name] += count * _number(name, means[name](outputs, targets))
+        for name, mean in means.items():
+            add(name, mean, examples)
         for metric in running.values():
             metric.update(outputs, targets)
         if whole:
             kept.add((outputs, targets))
 
-    counts, all_sums, breaks = zip(*ranks.gather((examples, sums, is_broken)), strict=True)
-    if not sum(counts):
+    all_sums, all_weights, fed, breaks = zip(
+        *ranks.gather((sums, weights, has_batches, is_broken)), strict=True
+    )
+    if not any(fed):
         raise EsmonError(f"the {split} loader gave no batches")
-    values = {name: sum(part[name] for part in all_sums) / sum(counts) for name in means}
+    values = {
+        name: sum(part[name] for part in all_sums) / (sum(part[name] for part in all_weights) or math.nan)
+        for name in sums
+    }
     if any(breaks):
         values |= dict.fromkeys(metrics, math.nan)
     else:
@@ -112,6 +123,20 @@ class _Kept:
             return leaf
         self._bytes += leaf.nbytes
         return leaf.to("cpu", copy=True)
+
+
+def _divisor(loss_fn: Measure, targets: Any, examples: int) -> float:
+    """What a batch's loss is a mean over. Torch's class losses skip padding, and may weigh the classes."""
+    function, options = (loss_fn.func, loss_fn.keywords) if isinstance(loss_fn, partial) else (loss_fn, {})
+    if type(function) in (nn.CrossEntropyLoss, nn.NLLLoss):
+        options = {name: getattr(function, name) for name in ("weight", "ignore_index")}
+    elif function not in (nn.functional.cross_entropy, nn.functional.nll_loss):
+        return examples
+    if targets.is_floating_point():  # probabilities
+        return examples
+    counts = targets != options.get("ignore_index", IGNORED)
+    weight = options.get("weight")
+    return float(counts.count_nonzero() if weight is None else weight[targets[counts].long()].sum())
 
 
 def _joined(parts: list[Any]) -> Any:

@@ -1,9 +1,8 @@
 """The runs of a search. Each outcome is read from the run's own log, so a search needs no other state."""
 
-import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from esmon.keeper import Ranks, on_first, writing_to
 from esmon.logs.library import Library
 from esmon.series import Floats, Series
 from esmon.settings import Mode
+from esmon.train.loop import HYPERPARAMETERS, described
 from esmon.train.recipe import Recipe
 
 PLAN = "tune.plan"
@@ -60,19 +60,19 @@ class Trials:
     ) -> None:
         self._logdir, self._train, self._ranks, self._on_trial = logdir, train, ranks, on_trial
         self._done: dict[tuple[Recipe, bool], Trial] = {}
-        on_first(ranks, partial(self._claim, plan))
+        on_first(ranks, partial(self._claim, {"format": 1, **plan}))
 
     def run(self, name: str, recipe: Recipe) -> Trial:
         """A recipe that has been tried is not trained again, unless as the final model."""
         key, folder = (recipe, name == FINAL), self._logdir / name
         if key not in self._done:
-            if not on_first(self._ranks, lambda: _has_ended(folder)):
+            if not on_first(self._ranks, lambda: _has_ended(folder, recipe)):
                 self._train(recipe, folder, name == FINAL)
             self._done[key] = on_first(self._ranks, lambda: _outcome(folder, recipe))
             self._on_trial(self._done[key])
         return self._done[key]
 
-    def _claim(self, plan: Mapping[str, str]) -> None:
+    def _claim(self, plan: Mapping[str, object]) -> None:
         """Trials made with other options must not be taken for this search's."""
         folder = Folder(self._logdir)
         with writing_to(self._logdir):
@@ -81,19 +81,18 @@ class Trials:
             if (earlier := folder.read(PLAN)) is None:
                 if any(self._logdir.glob("*/.esmon")) or (self._logdir / ".esmon").exists():
                     raise EsmonError(f"{self._logdir} already holds runs: choose another folder")
-                folder.replace(PLAN, _written(plan))
-            elif earlier != _written(plan):
+                folder.replace(PLAN, described(plan))
+            elif earlier != described(plan):
                 raise EsmonError(
                     f"{self._logdir} holds a search with other options (see {PLAN} there): "
                     "repeat them to resume it, or choose another folder"
                 )
 
 
-def _written(plan: Mapping[str, str]) -> bytes:
-    return json.dumps({"format": 1, **plan}, indent=1).encode() + b"\n"
-
-
-def _has_ended(folder: Path) -> bool:
+def _has_ended(folder: Path, recipe: Recipe) -> bool:
+    with writing_to(folder):
+        if Folder(folder).read(HYPERPARAMETERS) not in (None, described(asdict(recipe))):
+            raise EsmonError(f"{folder} follows from trials that have since changed: remove that folder too")
     receipt = Mailbox(folder).read().receipt
     return receipt is not None and receipt.state in ("stopped", "finished")
 

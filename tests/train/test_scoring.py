@@ -1,9 +1,11 @@
 import weakref
+from functools import partial
 
 import pytest
 import torch
 from learning import VALIDATION, measure, network, run
 from sklearn.metrics import f1_score, roc_auc_score
+from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
 from esmon.errors import EsmonError
@@ -34,6 +36,22 @@ def test_a_metric_that_keeps_its_own_sums_starts_anew_at_each_evaluation(tmp_pat
     model = network()
     result = run(tmp_path, model, metrics={"f1": MulticlassF1Score(2)}, epochs=3)
     assert result.validation["val/f1"] == pytest.approx(measure(model, VALIDATION, MulticlassF1Score(2)))
+
+
+@pytest.mark.parametrize(
+    "loss_fn",
+    [
+        cross_entropy,
+        partial(cross_entropy, weight=torch.tensor([1.0, 2, 9])),
+        torch.nn.CrossEntropyLoss(torch.tensor([1.0, 2, 9])),
+    ],
+)
+def test_cross_entropy_is_exact_with_padding_and_class_weights(loss_fn):
+    outputs = torch.randn(4, 3, 3, generator=torch.Generator().manual_seed(0))
+    tokens = torch.tensor([[0, 1, 2], [2, -100, -100], [-100, -100, -100], [0, 0, -100]])
+    results = [(outputs[row, None], tokens[row, None], 1) for row in range(4)]
+    found = scoring.score(results, 4, loss_fn, {}, "val", ALONE)
+    assert found == {"val/loss": pytest.approx(loss_fn(outputs, tokens).item())}
 
 
 def test_for_a_mean_no_outputs_are_kept(monkeypatch):
