@@ -41,6 +41,7 @@ class Floor(App):
 Floor().run()
 """
 TABLE, SIDE_CHART, DIALOG = "▸".encode(), "┬".encode(), "╰".encode()
+SORTS = [("o", "▾".encode()), ("O", "▴".encode())]
 
 
 class Terminal:
@@ -153,7 +154,7 @@ def on_sweep(sweep):
         share, rate = terminal.cost(30)
         report("idle on the sweep", f"{share:.1%} of a core, {rate:.0f} B/s", "2%, 200 B/s")
         report_keys("sweep: select a run", [terminal.answer(key, TABLE) for key in "j" * 70 + "k" * 30])
-        report_keys("sweep: sort", [terminal.answer(key, b"RUN") for key in "oO" * 20])
+        report_keys("sweep: sort", [terminal.answer(*turn) for turn in SORTS * 20])
         turns = [("\r", SIDE_CHART), ("q", TABLE), ("?", DIALOG), ("?", TABLE)] * 10
         report_keys("sweep: open and close a run, and the help", [terminal.answer(*turn) for turn in turns])
 

@@ -36,8 +36,10 @@ def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) 
     encodings = {codecs.lookup(name).name for name in (locale.getencoding(), sys.stdout.encoding)}
     asked = os.environ.get("ESMON_ASCII", "").lower() not in ("", "0", "false", "no")
     sys.setswitchinterval(_SWITCH_SECONDS)
-    dashboard = Dashboard(source, acts, title, ascii or asked or encodings != {"utf-8"})
-    gc.freeze()  # so that no key waits while the collector walks through the imported modules
+    # A collection would walk through every run that was read, and hold up a key for 0.2 s.
+    dashboard = Dashboard(
+        source, acts, title, ascii or asked or encodings != {"utf-8"}, when_loaded=gc.freeze
+    )
     dashboard.run()
     return dashboard.return_code
 

@@ -29,6 +29,13 @@ class Past:
         self._pace = pacemaker(run, verdict)
         self._uptime = uptime(run, verdict)
         self._training = run.series.get(verdict.training_loss or "")
+        names = (
+            verdict.training_loss,
+            verdict.validation_loss,
+            verdict.validation_score,
+            verdict.learning_rate,
+        )
+        self._companions = set(filter(None, names))
         self.timed = self._uptime is not None
         self.times = {name: self._times_of(series) for name, series in run.series.items() if len(series)}
         self.length = max((float(times[-1]) for times in self.times.values()), default=0.0)
@@ -49,8 +56,19 @@ class Past:
             points=sum(counts.values()),
             progress=sum(counts.values()),
             restarts=tuple(restart.step for restart in self._restarts if restart.time <= time),
+            planned_metric=self.run.planned_metric if self.run.planned_metric in counts else None,
             modified=None,
         )
+
+    def settled(self, name: str) -> Floats:
+        """The time of each of the series' points, or of the last that was logged along with it."""
+        steps, times = self.run.series[name].steps, self.times[name]
+        settled, following = times, np.append(times[1:], np.inf)
+        for other in self._companions & self.times.keys():
+            after = self.times[other].searchsorted(times, side="right").clip(0, len(self.times[other]) - 1)
+            along = (self.run.series[other].steps[after] == steps) & (self.times[other][after] < following)
+            settled = np.where(along, np.maximum(settled, self.times[other][after]), settled)
+        return settled
 
     def series_at(self, name: str, count: int, time: float) -> Series:
         whole = self.run.series[name]

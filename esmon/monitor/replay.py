@@ -1,13 +1,12 @@
 """Old logs, played back: each verdict is the one known at that moment. Nothing here writes."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from queue import Empty, SimpleQueue
-from typing import Literal, SupportsFloat, TypeVar
+from typing import Literal, SupportsFloat
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge import judge
 from esmon.monitor.audit import check_metric, read
+from esmon.monitor.orders import Orders
 from esmon.monitor.past import Past
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.monitor.state import declared_by, describe
@@ -24,7 +24,6 @@ from esmon.settings import Override, Rule, rule_for
 PLAY_SECONDS = 30  # for the longest run, until the user changes the speed
 FRAME_SECONDS = 0.2
 _FASTEST = 1024  # times the first speed, and as much slower
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ class _Reel:
         self._shown: tuple[object, RunSnapshot] | None = None
 
     def times(self, name: str) -> Floats:
-        return self.past.times[name] * self.stretch
+        return self.past.settled(name) * self.stretch
 
     def at(self, position: float, rule: Rule) -> RunSnapshot:
         own = position / self.stretch * (1 + 1e-14)  # so that a jump to a point lands on it
@@ -83,33 +82,31 @@ class Replay:
 
     def __init__(self, paths: Sequence[Path], rule: Rule, overrides: tuple[Override, ...] = ()) -> None:
         self.rule, self._paths, self._overrides = rule, paths, overrides
-        self._orders: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._wake, self._closed = threading.Event(), threading.Event()
+        self._orders = Orders(self._wake)
         self._reels: dict[str, _Reel] = {}
         self._frame = Frame(playing=True)
 
     def run(self, publish: Callable[[Snapshot], None]) -> None:
         self._load(publish)
-        while True:
+        while not self._closed.is_set():
             began, before = time.monotonic(), self._frame
             publish(replace(before, runs=self._runs(self.rule)))
-            with suppress(Empty):
-                orders = [self._orders.get(timeout=FRAME_SECONDS if before.playing else None)]
-                orders += [self._orders.get() for _ in range(self._orders.qsize())]
-                for order in orders:
-                    if order is None:
-                        return
-                    order()
+            self._wake.wait(FRAME_SECONDS if before.playing else None)
+            self._wake.clear()
+            self._orders.carry_out()
             if before.playing and self._frame.playing:
                 self._move(self._frame.position + (time.monotonic() - began) * before.speed, playing=True)
 
     def close(self) -> None:
-        self._orders.put(None)
+        self._closed.set()
+        self._wake.set()
 
     def use(self, rule: Rule) -> Future[None]:
-        return self._order(lambda: setattr(self, "rule", rule))
+        return self._orders.give(lambda: setattr(self, "rule", rule))
 
     def preview(self, rule: Rule) -> Future[tuple[RunSnapshot, ...]]:
-        return self._order(lambda: self._runs(rule))
+        return self._orders.give(lambda: self._runs(rule))
 
     def play_or_pause(self) -> Future[None]:
         """From the start again, if it has reached the end."""
@@ -118,7 +115,7 @@ class Replay:
             frame = self._frame
             self._move(frame.position if frame.position < frame.length else 0, not frame.playing)
 
-        return self._order(toggle)
+        return self._orders.give(toggle)
 
     def hasten(self, factor: float) -> Future[None]:
         def change() -> None:
@@ -126,10 +123,10 @@ class Replay:
             speed = min(max(self._frame.speed * factor, first / _FASTEST), first * _FASTEST)
             self._frame = replace(self._frame, speed=speed)
 
-        return self._order(change)
+        return self._orders.give(change)
 
     def seek(self, share: float) -> Future[None]:
-        return self._order(lambda: self._move(share * self._frame.length))
+        return self._orders.give(lambda: self._move(share * self._frame.length))
 
     def step(self, name: str, forward: bool) -> Future[None]:
         """To the run's next evaluation, or the one before."""
@@ -146,7 +143,7 @@ class Replay:
             else:
                 self._move(np.max(times[times < position], initial=0))
 
-        return self._order(move)
+        return self._orders.give(move)
 
     def jump(self, name: str, to: Literal["best", "stop"]) -> Future[None]:
         """To the evaluation that an audit calls the run's best, or at which the rule first fires."""
@@ -165,26 +162,15 @@ class Replay:
             reached = reel.times(series.name)[current & (series.steps >= point.step)]
             self._move(np.min(reached, initial=self._frame.length))
 
-        return self._order(move)
-
-    def _order(self, work: Callable[[], _T]) -> Future[_T]:
-        outcome: Future[_T] = Future()
-
-        def carry_out() -> None:
-            if outcome.set_running_or_notify_cancel():
-                try:
-                    outcome.set_result(work())
-                except EsmonError as error:
-                    outcome.set_exception(error)
-
-        self._orders.put(carry_out)
-        return outcome
+        return self._orders.give(move)
 
     def _load(self, publish: Callable[[Snapshot], None]) -> None:
         library = read(self._paths, lambda _, done, total: publish(Snapshot(loading=(done, total))))
         check_metric(self.rule, library.runs.values())
         problems = library.problems
         for done, (name, run) in enumerate(library.runs.items()):
+            if self._closed.is_set():
+                return
             publish(Snapshot(loading=(done, len(library.runs))))
             self._reels[name] = reel = _Reel(run, rule_for(name, self.rule, self._overrides))
             problems += [Problem(*problem) for problem in reel.mail.problems]

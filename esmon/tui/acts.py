@@ -36,7 +36,7 @@ class Acts:
 
     def corner(self) -> Line:
         """For the top bar."""
-        return switch(self.desk.snapshot.armed)
+        return switch(self._source.armed)
 
     def leave(self, quit_now: Callable[[], object]) -> None:
         if self._source.armed:
@@ -130,5 +130,5 @@ class LiveActs(Acts):
             turn(False)
         else:
             self.desk.open(
-                ConfirmRule(self.desk, monitor, monitor.rule, partial(turn, True), self.command(monitor.rule))
+                ConfirmRule(self.desk, monitor, None, partial(turn, True), self.command(monitor.rule))
             )

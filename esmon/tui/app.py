@@ -44,11 +44,19 @@ class Dashboard(App[None], inherit_bindings=False):
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        acts: Callable[[Desk], Acts],
+        title: str,
+        ascii: bool = False,
+        when_loaded: Callable[[], None] = lambda: None,
+    ) -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # the terminal's own colours, be they dark or light
         self.snapshot = Snapshot(armed=source.armed, loading=(0, 0))
         self._source, self._feed, self._acts = source, Feed(source), acts(self)
+        self._when_loaded = when_loaded
         self._ascii = AsciiOnly(enabled=ascii)
         self._listing = Listing()
         self._overview = Overview(self, self._listing, title)
@@ -59,6 +67,9 @@ class Dashboard(App[None], inherit_bindings=False):
         self._remark, self._remark_until = "", 0.0
         self._hurry = asyncio.Event()
         self._is_updating = False
+        self._awaited = 0  # orders that have not come back
+        self._is_leaving = False
+        self._faults: set[str] = set()
 
     def compose(self) -> ComposeResult:
         yield from (self._top, self._overview, self._run, self._compare, self._bottom, self._box)
@@ -125,6 +136,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self._remark, self._remark_until = text, time.monotonic() + REMARK_SECONDS
 
     def complain(self, text: str) -> None:
+        self._is_leaving = False
         if not isinstance(complaint := self._layer, Complaint):
             self.open(complaint := Complaint(self))
             self.bell()
@@ -138,18 +150,22 @@ class Dashboard(App[None], inherit_bindings=False):
                 if then:
                     then(result)
             self._hurry.set()
+            self._awaited -= 1
+            if self._is_leaving and not self._awaited:
+                self._quit()
             if not self._is_updating:  # a thousand orders may come back at once
                 self._is_updating = self.call_later(self.update)
 
+        self._awaited += 1
         asyncio.wrap_future(outcome).add_done_callback(settle)
 
     def update(self) -> None:
         self._is_updating = False
-        with self._carrying_on():
+        with self._carrying_on(once=True):
             self._page.update()
             for dialog in self._dialogs[-1:]:
                 dialog.update()
-        with self._carrying_on():
+        with self._carrying_on(once=True):
             self._top.show(self.snapshot, self._acts.corner())
             is_news = self._remark and time.monotonic() < self._remark_until
             prompt = text(self._remark, GOOD + BOLD) if is_news else self._page.prompt()
@@ -208,6 +224,11 @@ class Dashboard(App[None], inherit_bindings=False):
             widget.refresh()
 
     def _quit(self) -> None:
+        """A stop that was confirmed a moment ago must not be lost, nor its failure go unseen."""
+        if self._awaited and not self._is_leaving:
+            self._is_leaving = True
+            self.say("waiting for orders to be carried out; quit again to leave at once")
+            return
         command = self._acts.command(self._source.rule) if self._source.armed else None
         self.exit(
             message=Text(f"{NOT_WATCHING} To go on:\n{printable(command)}", overflow="ignore", no_wrap=True)
@@ -216,12 +237,19 @@ class Dashboard(App[None], inherit_bindings=False):
         )
 
     @contextmanager
-    def _carrying_on(self) -> Iterator[None]:
-        """Auto-stop ends with the dashboard, so a fault in it is shown and outlived."""
+    def _carrying_on(self, once: bool = False) -> Iterator[None]:
+        """Auto-stop ends with the dashboard, so a fault in it is shown and outlived.
+
+        `once`: for work that repeats by itself, whose complaint could otherwise never be dismissed.
+        """
         try:
             yield
+        except EsmonError as error:
+            self.complain(str(error))
         except Exception as error:
-            self.complain(str(error) if isinstance(error, EsmonError) else fault(error))
+            if not (once and fault(error) in self._faults):
+                self._faults.add(fault(error))
+                self.complain(fault(error))
 
     async def _follow(self) -> None:
         """However the monitor ends, so does the dashboard: it must never look armed when it is not."""
@@ -241,8 +269,11 @@ class Dashboard(App[None], inherit_bindings=False):
         """Show it and rest: the more that changed on screen, the longer."""
         panels = list(self.screen.query(Panel))
         before, began = sum(panel.bytes_sent for panel in panels), time.monotonic()
-        self.snapshot, self._overview.notice.has_looked = snapshot, not snapshot.loading
-        with self._carrying_on():
+        if not snapshot.loading and not self._overview.notice.has_looked:
+            self._overview.notice.has_looked = True
+            self._when_loaded()
+        self.snapshot = snapshot
+        with self._carrying_on(once=True):
             self._listing.show(snapshot.runs)
         self.update()
         self._hurry.clear()
@@ -251,4 +282,4 @@ class Dashboard(App[None], inherit_bindings=False):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), left)
             sent = sum(panel.bytes_sent for panel in panels) - before
-            rest = min(sent / BYTES_A_SECOND, LONGEST_REST)
+            rest = 0 if snapshot.loading else min(sent / BYTES_A_SECOND, LONGEST_REST)

@@ -1,6 +1,7 @@
 """A line of styled text. Segments are never parsed, so markup in a name stays text."""
 
 import re
+from functools import lru_cache
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -11,10 +12,11 @@ from esmon.report.text import printable
 from esmon.tui.look import BOLD, DIM, FAINT, PLAIN
 
 Line = list[Segment]
+_cells = lru_cache(maxsize=1 << 13)(cell_len)  # each key measures the same words many times
 
 
 def length(line: Line) -> int:
-    return Segment.get_line_length(line)
+    return sum([_cells(segment[0]) for segment in line])
 
 
 def gap(width: int) -> Segment:
@@ -23,9 +25,29 @@ def gap(width: int) -> Segment:
 
 def fit(line: Line, width: int) -> Line:
     """Padded to `width`, or cut to it with an ellipsis."""
-    if length(line) > width > 0:
-        return [*Segment.adjust_line_length(line, width - 1, PLAIN), Segment("…", DIM)]
-    return Segment.adjust_line_length(line, max(width, 0), PLAIN)
+    if (spare := width - length(line)) >= 0:
+        return [*line, gap(spare)] if spare else line
+    return [*Segment.adjust_line_length(line, width - 1, PLAIN), Segment("…", DIM)] if width > 0 else []
+
+
+def compact(line: Line) -> Line:
+    """In fewer segments, each of which costs time and escape codes: blanks join what comes before them."""
+    merged: Line = []
+    for segment in line:
+        words, style, _ = segment
+        if merged and (
+            style is (last := merged[-1]).style or (words.isspace() and _is_inkless(style, last.style))
+        ):
+            merged[-1] = Segment(last.text + words, last.style)
+        elif words:
+            merged.append(segment)
+    return merged
+
+
+@lru_cache(maxsize=1024)
+def _is_inkless(*styles: Style | None) -> bool:
+    """Whether a blank in these styles neither shows nor can be clicked."""
+    return not any(style and (style.reverse or style.meta) for style in styles)
 
 
 def spread(left: Line, right: Line, width: int) -> Line:

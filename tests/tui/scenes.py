@@ -152,7 +152,7 @@ class View:
         return self.app.screen.query_one(widget).region
 
     async def until(self, condition):
-        deadline = time.monotonic() + float(__import__("os").environ.get("W", 30))
+        deadline = time.monotonic() + 30
         while not condition():
             assert time.monotonic() < deadline, self.text
             await asyncio.sleep(0.01)

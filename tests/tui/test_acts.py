@@ -68,6 +68,22 @@ async def test_an_order_that_fails_stays_on_screen_until_dismissed():
 
 
 @in_loop
+@pytest.mark.parametrize("fails", [False, True])
+async def test_quitting_waits_for_a_confirmed_stop_and_stays_if_it_failed(fails):
+    async with dashboard(run("a")) as view:
+        outcome = Future()
+        view.monitor.stop = lambda name: outcome
+        await view.press("s", "y", "q")
+        await view.sees("waiting for orders")
+        if fails:
+            outcome.set_exception(EsmonError("disk full"))
+            await view.sees("disk full")
+        else:
+            outcome.set_result("asked")
+        await view.until(lambda: view.app.return_code == (None if fails else 0))
+
+
+@in_loop
 async def test_each_stage_of_a_stop_shows_and_a_request_can_be_taken_back():
     asked = replace(run("a", State.REQUESTED), mail=replace(LISTENING, request=Request()))
     async with dashboard(asked) as view:

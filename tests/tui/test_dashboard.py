@@ -63,12 +63,12 @@ async def test_twenty_runs_and_a_problem_fit_at_80x24():
 async def test_the_chart_moves_as_the_terminal_is_resized():
     async with dashboard(*TWENTY, size=WIDE) as view:
         await view.sees("◆ best")
-        assert view.region("#body SlowPanel").x == view.region(RunTable).right
+        assert view.region("#pane").x == view.region(RunTable).right
         await view.pilot.resize_terminal(80, 24)
         await view.until(lambda: "◆ best" not in view.text and "run19" in view.text)
         await view.pilot.resize_terminal(80, 40)
         await view.sees("◆ best", "run19")
-        assert view.region("#body SlowPanel").y == view.region(RunTable).bottom
+        assert view.region("#pane").y == view.region(RunTable).bottom
 
 
 async def test_keys_and_the_mouse_select_the_run_that_is_charted():

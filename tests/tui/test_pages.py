@@ -34,6 +34,13 @@ async def test_the_run_page_has_a_cursor_a_picker_and_scales_and_stays_on_its_ru
         await view.sees("▸b")
 
 
+async def test_an_open_run_stays_open_when_it_leaves_the_filtered_state():
+    async with dashboard(run("a"), run("b")) as view:
+        await view.press(*"/wait", "enter", "enter")
+        view.monitor.send(run("a", State.HELD), run("b"))
+        await view.sees("a  ◐ held")
+
+
 async def test_comparing_ranks_at_equal_time_or_steps_with_the_hyperparameters_that_differ():
     def trial(name, values, pace, batch):
         return logged(timed(run(name, values=values), pace), hyperparameters={"batch": batch, "seed": 1})

@@ -28,6 +28,7 @@ async def test_after_a_resize_an_unchanged_line_end_is_painted_in_its_new_place(
         await pilot.resize_terminal(30, 5)
         monkeypatch.setattr(panel, "refresh", lambda *regions, **_: painted.extend(regions))
         panel.redraw()
-        assert painted == [Region(0, 0, 30, 1)]
+        assert Region(0, 0, 30, 1) in painted
+        painted.clear()
         panel.redraw()
-        assert len(painted) == 1
+        assert painted == []

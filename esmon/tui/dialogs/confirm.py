@@ -105,21 +105,24 @@ class ConfirmRule(Confirmation):
     """Before a rule gets the power to stop jobs: by arming, or by a change while armed."""
 
     def __init__(
-        self, desk: Desk, source: Source, rule: Rule, then: Callable[[], object], command: str | None
+        self, desk: Desk, source: Source, rule: Rule | None, then: Callable[[], object], command: str | None
     ) -> None:
+        """With no `rule`, it is for arming under whichever is in force."""
         super().__init__(desk, then, command)
         self.title, self.verb = (
-            ("Apply this rule, with auto-stop on?", "apply")
-            if source.armed
-            else ("Turn auto-stop on?", "turn it on")
+            ("Apply this rule, with auto-stop on?", "apply") if rule else ("Turn auto-stop on?", "turn it on")
         )
-        self._rule, self._preview = rule, Preview(desk, source)
+        self._source, self._new, self._preview = source, rule, Preview(desk, source)
         self._runs: tuple[RunSnapshot, ...] | None = None
         self._due: list[RunSnapshot] = []
 
     @property
     def is_ready(self) -> bool:
         return self._runs is not None
+
+    @property
+    def _rule(self) -> Rule:
+        return self._new or self._source.rule
 
     def update(self) -> None:
         self._runs = self._preview.of(self._rule)

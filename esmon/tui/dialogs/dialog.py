@@ -99,8 +99,7 @@ class DialogBox(Panel):
         if place != self._place:
             self._place = place
             self.styles.offset, self.styles.width, self.styles.height = place[:2], width, height
-            self._painted = self._lines  # in time for the repaint that a new layout brings
-        self.redraw()
+        self._paint(self._lines, Size(width, height))  # in time for the repaint that a new layout brings
 
     def draw(self, width: int, height: int) -> list[Line]:
         return self._lines

@@ -57,14 +57,16 @@ class Listing:
         return self.marked or self.runs[self.cursor : self.cursor + 1]
 
     def show(self, runs: Sequence[RunSnapshot]) -> None:
+        """The run that the user is looking at stays listed, though it may have left the filtered state."""
+        is_listed = self.selected and self.selected.run.name == self._chosen
         self.all = runs
-        self.arrange()
+        self.arrange(kept=self._chosen if is_listed else None)
 
-    def arrange(self) -> None:
+    def arrange(self, kept: str | None = None) -> None:
         """The cursor follows the run that the user chose. Until they have, it stays on the first line."""
         runs = self.all
         if self.query:
-            runs = [run for run in runs if matches(self.query, run, self.settings.get(run.run.name, {}))]
+            runs = [run for run in runs if run.run.name == kept or self._passes(run)]
         self.runs = sorted(runs, key=ORDERS[self.order])[:: -1 if self.reversed else 1]
         cursor = next((at for at, run in enumerate(self.runs) if run.run.name == self._chosen), self.cursor)
         self.cursor = max(min(cursor, len(self.runs) - 1), 0) if self._chosen is not None else 0
@@ -96,3 +98,6 @@ class Listing:
     def mark_all(self) -> None:
         listed = {run.run.name for run in self.runs}
         self.marks = set() if listed <= self.marks else listed
+
+    def _passes(self, run: RunSnapshot) -> bool:
+        return matches(self.query, run, self.settings.get(run.run.name, {}))

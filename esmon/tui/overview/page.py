@@ -58,7 +58,8 @@ class Overview(Page):
         self._listing = listing
         self.notice = Notice(title)
         self._table, self._chart, self._problems = RunTable(desk, listing), SlowPanel(), ProblemLines()
-        self._body = Container(self._table, self._chart, id="body")
+        self._pane = Container(self._chart, id="pane")
+        self._body = Container(self._table, self._pane, id="body")
         self._arrangement: tuple[object, ...] = ()
         self._reading = False
 
@@ -122,6 +123,9 @@ class Overview(Page):
     def on_resize(self) -> None:
         self._arrange()
 
+    def on_show(self) -> None:
+        self._arrange()
+
     def _type_filter(self) -> None:
         self.field = Field(self._listing.query)
 
@@ -159,6 +163,8 @@ class Overview(Page):
 
     def _arrange(self) -> None:
         """Runs come first, then a line for problems, then the chart, then more problems."""
+        if not self.size.area:  # hidden, or not laid out yet
+            return
         width, height = self.size
         runs, problems = len(self._listing.all), len(self._problems.problems)
         spare = height - HEADING_ROWS - runs - min(problems, 1)
@@ -180,5 +186,5 @@ class Overview(Page):
         self._arrangement = arrangement
         self.notice.display, self._body.display = not runs, bool(runs)
         self._body.set_class(beside, "beside")
-        self._chart.display, self._chart.styles.height = beside or below, chart_rows
+        self._pane.display, self._pane.styles.height = beside or below, chart_rows
         self._problems.styles.height = problem_rows

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
+from rich.cells import set_cell_size
 from rich.segment import Segment
 
 from esmon.monitor.snapshot import RunSnapshot, State
@@ -25,9 +27,7 @@ MOST_DIGITS = 7  # one exploded run must not push the others aside
 
 def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
     """All but the name and the curve, which depend on their columns' widths."""
-    metric, best, receipt = run.verdict.metric, best_of(run), run.mail.receipt
-    # The restored step is the job's own word, and must survive a narrow column whole.
-    why = f"step {receipt.restored_step}" if receipt and run.state is State.RESTORED else run.why
+    metric, best = run.verdict.metric, best_of(run)
     at = [*text(number(best.value).rjust(digits)), *text(f" @ {steps(best.step)}", DIM)] if best else []
     exempt = text("exempt ", SECOND + BOLD) if run.exempt else []
     return {
@@ -35,8 +35,17 @@ def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
         "METRIC": text(metric.name, DIM) if metric else [],
         "BEST @ STEP": at,
         "PATIENCE": _patience(run),
-        "WHY": [*exempt, *text(why, DIM if run.state is State.QUIET else PLAIN)],
+        "WHY": [*exempt, *text(_why(run), DIM if run.state is State.QUIET else PLAIN)],
     }
+
+
+def _why(run: RunSnapshot) -> str:
+    """A step must survive a narrow column whole. The chart's caption has room for the monitor's own words."""
+    if (receipt := run.mail.receipt) and run.state is State.RESTORED:
+        return f"step {receipt.restored_step}"
+    if (stop := run.verdict.stop) and run.state is State.QUIET:
+        return f"fired @ {steps(stop.step)}"
+    return run.why
 
 
 def column_title(title: str, listing: Listing) -> Line:
@@ -57,6 +66,45 @@ def _patience(run: RunSnapshot) -> Line:
     return [*meter(filled / BAR, BAR, style), count]
 
 
+def _curve(run: RunSnapshot, width: int) -> Line:
+    try:
+        if not (series := main_series(run)):
+            return []
+        falls = mode_of(run, series.name) == "min"
+        return sparkline(series.current.values, width, ACCENT if run.alive else DIM, falls)
+    except Exception as error:  # one run must not hide the others
+        return text(fault(error), BAD)
+
+
+def _line(lead: Segment, cells: dict[str, Line], widths: dict[str, int], spacing: int) -> Line:
+    return [lead, *join([fit(cells.get(title, []), size) for title, size in widths.items()], " " * spacing)]
+
+
+def _run_line(
+    run: RunSnapshot,
+    cells: dict[str, Line],
+    widths: dict[str, int],
+    spacing: int,
+    selected: bool,
+    marked: bool,
+) -> Line:
+    style = (SELECTED if selected else PLAIN) + (SECOND + BOLD if marked else PLAIN)
+    name = text(set_cell_size(shorten(printable(run.run.name), widths["RUN"]), widths["RUN"]), style)
+    curve = _curve(run, widths["CURVE"]) if "CURVE" in widths else []
+    lead = Segment("+", SECOND + BOLD) if marked else Segment("▸", ACCENT + BOLD) if selected else gap(1)
+    return _line(lead, cells | {"RUN": name, "CURVE": curve}, widths, spacing)
+
+
+@dataclass
+class _Row:
+    """What is kept of a run's line from one drawing to the next."""
+
+    digits: int
+    cells: dict[str, Line]
+    look: object = None
+    line: Line = field(default_factory=list)
+
+
 class Rows:
     """Formats only the runs in view, so the length of the table costs nothing."""
 
@@ -66,7 +114,7 @@ class Rows:
         self._needs = {title: len(title) + 1 for title in ORDER}
         self._digits = 0
         self._ends: dict[str, int] = {}
-        self._curves: WeakKeyDictionary[RunSnapshot, tuple[int, Line]] = WeakKeyDictionary()
+        self._rows: WeakKeyDictionary[RunSnapshot, _Row] = WeakKeyDictionary()
 
     def column_at(self, x: int) -> str:
         return next((title for title, end in self._ends.items() if x < end), "")
@@ -76,8 +124,6 @@ class Rows:
         sizes = (len(number(best.value)) for best in map(best_of, runs) if best)
         self._digits = min(max([self._digits, *sizes]), MOST_DIGITS)
         rows = [self._row(run) for run in runs]
-        for title, need in self._needs.items():
-            self._needs[title] = max([need, *(length(row.get(title, [])) for row in rows)])
         metrics = {run.verdict.metric.name for run in runs if run.verdict.metric}
         for spacing in (2, 1):  # columns close up before any is dropped
             widths = self._share(width - 1, metrics, spacing)
@@ -88,29 +134,21 @@ class Rows:
         ends = accumulate(size + spacing for size in widths.values())
         self._ends = dict(zip(widths, ends, strict=True))
 
-        def line(lead: Segment, cells: dict[str, Line]) -> Line:
-            return [
-                lead,
-                *join([fit(cells.get(title, []), size) for title, size in widths.items()], " " * spacing),
-            ]
-
-        lines = [line(gap(1), self._heading(widths, metrics))]
+        lines = [_line(gap(1), self._heading(widths, metrics), widths, spacing)]
         for run, row in zip(runs, rows, strict=True):
-            is_selected, is_marked = run is self._listing.selected, run.run.name in self._listing.marks
-            name = fit(text(shorten(printable(run.run.name), widths["RUN"])), widths["RUN"])
-            style = (SELECTED if is_selected else PLAIN) + (SECOND + BOLD if is_marked else PLAIN)
-            row["RUN"] = list(Segment.apply_style(name, style))
-            row["CURVE"] = self._curve(run, widths["CURVE"]) if "CURVE" in widths else []
-            pointer = Segment("▸", ACCENT + BOLD) if is_selected else gap(1)
-            lines.append(line(Segment("+", SECOND + BOLD) if is_marked else pointer, row))
+            look = widths, spacing, run is self._listing.selected, run.run.name in self._listing.marks
+            if row.look != look:
+                row.look, row.line = look, _run_line(run, row.cells, *look)
+            lines.append(row.line)
         return lines
 
-    def _row(self, run: RunSnapshot) -> dict[str, Line]:
-        try:
-            cells = _cells(run, self._digits)
-        except Exception as error:  # one run must not hide the others
-            cells = {"STATE": [badge(run.state)], "WHY": text(fault(error), BAD)}
-        return {"RUN": text(run.run.name), **cells}
+    def _row(self, run: RunSnapshot) -> _Row:
+        if run not in self._rows or self._rows[run].digits != self._digits:
+            cells = {"RUN": text(run.run.name), **_cells(run, self._digits)}
+            self._rows[run] = _Row(self._digits, cells)
+            for title, cell in cells.items():
+                self._needs[title] = max(self._needs[title], length(cell))
+        return self._rows[run]
 
     def _heading(self, widths: dict[str, int], metrics: set[str]) -> dict[str, Line]:
         heading = {title: column_title(title, self._listing) for title in widths}
@@ -151,15 +189,3 @@ class Rows:
         grow("CURVE", MOST_CURVE)
         grow("WHY", width)
         return widths
-
-    def _curve(self, run: RunSnapshot, width: int) -> Line:
-        if run not in self._curves or self._curves[run][0] != width:
-            line: Line = []
-            try:
-                if series := main_series(run):
-                    falls = mode_of(run, series.name) == "min"
-                    line = sparkline(series.current.values, width, ACCENT if run.alive else DIM, falls)
-            except Exception as error:
-                line = text(fault(error), BAD)
-            self._curves[run] = width, line
-        return self._curves[run][1]

@@ -52,6 +52,8 @@ class RunTable(Panel):
         self._listing.move(pages * self._page)
 
     def on_click(self, event: events.Click) -> None:
+        if self.is_veiled:
+            return
         listing, (x, y) = self._listing, event.screen_offset - self.region.offset
         row, from_right = y - HEADING_ROWS, self.size.width - x
         if row < 0:

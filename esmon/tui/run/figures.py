@@ -159,4 +159,4 @@ def value_scale(curves: list[Floats], falls: bool, log: bool | None = None) -> S
         reach = (high - low) * 2 or math.inf
         floor, ceiling = low - reach, high + reach
     near = [(least, most) for least, most in ranges if least <= ceiling and most >= floor]
-    return Scale.over(max(min(r[0] for r in near), floor), min(max(r[1] for r in near), ceiling), log)
+    return Scale.over(max(min(r[0] for r in near), floor), min(max(r[1] for r in near), ceiling), bool(log))
