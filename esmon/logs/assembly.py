@@ -7,6 +7,7 @@ from functools import lru_cache
 from esmon.logs.grouping import Files, Layout
 from esmon.logs.hyperparameters import Hyperparameters
 from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
+from esmon.logs.rivals import by_writer
 from esmon.logs.timeline import Timeline
 from esmon.logs.trace import Part, Tapes
 from esmon.series import Problem, Run, Series
@@ -49,7 +50,7 @@ def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = No
         [Part(files[member.path], member.tags(files[member.path])) for member in members]
         for members in (layout.events, layout.tables)
     )
-    timelines = [Timeline(events, True, memory.tapes)] if events else []
+    timelines = [Timeline(parts, True, memory.tapes) for parts in by_writer(events) if parts]
     timelines += [Timeline([table], False, memory.tapes) for table in tables]
     main, series = next((t for t in timelines if t.names), timelines[0]), _LazySeries(timelines)
     parts = [part for timeline in timelines for part in timeline.parts]

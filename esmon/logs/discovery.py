@@ -44,7 +44,7 @@ class Sources:
     def scan(self, only: Collection[str] | None = None) -> bool:
         """Look at every folder, or `only` at some, and return whether anything came or went."""
         moved = sum(tree.scan(only) for tree in self.trees) > 0
-        if moved or only is None:
+        if moved or only is None or any(folder.endswith(_CONTROL_FOLDER) for folder in only):
             controlled = (folder for tree in self.trees for folder in tree.controlled)
             carded = {
                 folder for folder in controlled if folder in self.carded or os.path.lexists(folder / CARD)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esmon.logs.rivals import in_order
 from esmon.logs.trace import Mark, Part, Tapes, Trace
-from esmon.logs.writers import in_order
 from esmon.series import WALL_CLOCK, Flags, Series
 from esmon.vocabulary import role_of
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from esmon.logs.events.checksums import checksum
+from esmon.logs.rivals import OWN_SUFFIX
 
 
 def has_events(folder: Path) -> bool:
@@ -24,7 +25,7 @@ class EventWriter:
         self.restarts = first_step > 0 or has_events(folder)
         # Readers order files by name, also those of one second.
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        self.path = folder / f"events.out.tfevents.{seconds}.{nanoseconds:09d}.esmon"
+        self.path = folder / f"events.out.tfevents.{seconds}.{nanoseconds:09d}{OWN_SUFFIX}"
         self._file = self.path.open("xb", buffering=0)
         self._unwritten = bytearray()
         self._add(Event(wall_time=time.time(), file_version="brain.Event:2"))

@@ -29,5 +29,6 @@ def test_version(esmon):
 
 def test_bash_completes_an_option(esmon):
     script = esmon("completion", "bash")[1]
-    ask = "COMP_WORDS=(esmon audit --pat); COMP_CWORD=2; $(complete -p esmon | awk '{print $(NF-1)}'); echo \"${COMPREPLY[@]}\""
+    function = "$(complete -p esmon | awk '{print $(NF-1)}')"
+    ask = f"COMP_WORDS=(esmon audit --pat); COMP_CWORD=2; {function}; echo ${{COMPREPLY[@]}}"
     assert subprocess.check_output(["bash"], input=f"{script}\n{ask}", text=True).split() == ["--patience"]

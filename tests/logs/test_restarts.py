@@ -1,4 +1,6 @@
+import os
 import tempfile
+import time
 from pathlib import Path
 
 import eventfiles as ev
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from runs import current, only_run, read
 
 from esmon.logs.library import Library
+from esmon.logs.writer import EventWriter
 
 
 class Job:
@@ -188,6 +191,21 @@ def test_two_jobs_in_one_folder_are_reported_and_not_acted_on(tmp_path):
     assert current(run, "val_loss") == [(0, 3), (1, 2), (2, 4), (3, 5)]
     assert "second job" in library.problems[0].message
     assert run.series["val_loss"].doubt
+
+
+def test_the_callbacks_figures_come_before_those_of_a_logger_beside_it(tmp_path):
+    writer = EventWriter(tmp_path)
+    for step in range(4):
+        ev.write(tmp_path, [ev.scalars({"val_loss": 9, "extra": 1}, step, time.time())], "tfevents.host")
+        writer.add(step, {"val_loss": step})
+        writer.flush()
+    os.utime(writer.path, (time.time() + 1,) * 2)
+    writer.close()
+    library = read(tmp_path)
+    [run] = library.runs.values()
+    assert current(run, "val_loss") == [(step, step) for step in range(4)]
+    assert (set(run.series), library.problems) == ({"val_loss", "logger/val_loss", "extra"}, [])
+    assert not run.series["val_loss"].doubt
 
 
 def test_a_job_started_by_mistake_does_not_hide_the_one_that_went_on(tmp_path):

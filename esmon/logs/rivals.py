@@ -8,6 +8,8 @@ import numpy as np
 from esmon.logs.trace import Mark, Part
 from esmon.vocabulary import role_of
 
+OWN_SUFFIX = ".esmon"  # of the event files that esmon writes for a job
+
 
 class Clash(NamedTuple):
     """Two jobs in one folder."""
@@ -15,6 +17,34 @@ class Clash(NamedTuple):
     kept: Part
     ignored: Part
     until: Mark  # the ignored file's last point
+
+
+def by_writer(parts: list[Part]) -> list[list[Part]]:
+    """Where a framework's logger writes beside esmon's callback, the callback's files come first, apart.
+
+    Its figures are those by which the job picks its best: reduced over ranks, and logged once that is safe.
+    """
+    own = [part for part in parts if part.contents.path.suffix == OWN_SUFFIX and part.tags]
+    if not own or len(own) == len(parts):
+        return [parts]
+    began, ended = min(part.opened for part in own), max(part.contents.modified for part in own)
+    beside = [
+        part
+        for part in parts
+        if part.contents.path.suffix != OWN_SUFFIX
+        and part.opened <= ended
+        and part.contents.modified >= began
+    ]
+    main = [part for part in parts if part not in beside]
+    taken = {name for part in main for name in part.tags}
+    renamed = [
+        Part(
+            part.contents,
+            {f"logger/{name}" if name in taken else name: tag for name, tag in part.tags.items()},
+        )
+        for part in beside
+    ]
+    return [main, renamed] if renamed else [main]
 
 
 def in_order(parts: list[Part]) -> tuple[list[Part], Clash | None]:
