@@ -5,13 +5,15 @@ zeros that run to the end, leave a record in doubt, it waits there. (NFS shows u
 """
 
 import re
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from esmon.logs.events.checksums import CHECKSUM, FRAME, HEADER, LENGTH, all_intact, checksum, claimed_length
 from esmon.logs.events.decoding import Event, MalformedError, decode
-from esmon.logs.events.stretches import LARGE, Stretch, record_bounds
+from esmon.logs.events.stretches import LARGE, Stretch, record_bounds, repeats
 from esmon.logs.events.view import PAGE, PIECE, FileView
+from esmon.series import Ints
 
 MAX_RECORD = 1 << 30
 MIN_BLOCK, MAX_BLOCK = 1 << 11, 1 << 21
@@ -20,6 +22,7 @@ _LFS_POINTER = b"version https://git-lfs"
 # The upper half of a length, a checksum that is not blank, and the key of a field that events open with.
 _LIKE_A_HEADER = re.compile(rb"\0(?=\0{3}(?!\0{4}).{4}[\x09\x10\x1a\x2a\x3a])", re.DOTALL)
 _LOOK_BACK = 512
+_REMEMBERED = 2000  # records
 
 
 class Single(NamedTuple):
@@ -44,6 +47,7 @@ class Framer:
     def __init__(self) -> None:
         self.offset = 0
         self._block_size = MAX_BLOCK
+        self._bounds: Ints | None = None  # of the last stretch
         self._singly_until = 0  # there is damage before this offset
         self._damaged_until: int | None = None  # while seeking a record: where the damaged one claimed to end
         self._hopped = (0, 0)  # the bounds of the last record that was passed unchecked
@@ -87,7 +91,10 @@ class Framer:
         """Take a block of records at once. Blocks shrink to close in on damage, and to fit between images."""
         start = self.offset
         block = view.block(start, max(start + self._block_size, first_end))
-        bounds = record_bounds(block)
+        bounds = self._bounds
+        if bounds is None or not repeats(block, bounds):
+            bounds = record_bounds(block)
+        self._bounds = bounds if 1 < len(bounds) < _REMEMBERED else None
         size = int(bounds[-1])
         if size and all_intact(block, bounds):
             self._block_size = min(max(2 * size, MIN_BLOCK), MAX_BLOCK)
@@ -101,7 +108,10 @@ class Framer:
 
     def _can_hop(self, view: FileView, start: int, end: int) -> bool:
         """Whether a large record holds nothing of interest, and shows no sign of having been cut short."""
-        event = _event(view, start, end)
+        try:  # plain bytes are quicker than a view, and an image's fields nearly always lie in the first few
+            event: Event | None = decode(view[start : start + _LOOK_BACK], HEADER, end - start - CHECKSUM)
+        except (IndexError, struct.error, MalformedError):
+            event = _event(view, start, end)
         ending = view[end - _LOOK_BACK : end]
         if not any(ending[-CHECKSUM:]):
             self._next_written(view, end - 1)  # spares reading a half-written record again at each try

@@ -45,6 +45,14 @@ def record_bounds(block: NDArray[np.uint8]) -> Ints:
         strides.append([at])
 
 
+def repeats(block: NDArray[np.uint8], bounds: Ints) -> bool:
+    """Whether a block's records have these very bounds, and a large one next, as between images."""
+    if bounds[-1] + HEADER > len(block):
+        return False
+    lengths = at_every_byte(block, "<i8")[bounds]
+    return bool(lengths[-1] >= LARGE and (bounds[:-1] + lengths[:-1] + FRAME == bounds[1:]).all())
+
+
 def _chains(block: NDArray[np.uint8]) -> dict[int, Ints]:
     """The ends of the short records in each chain, by where the chain starts."""
     zero = block == 0
