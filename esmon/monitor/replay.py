@@ -165,7 +165,7 @@ class Replay:
         return self._orders.give(move)
 
     def _load(self, publish: Callable[[Snapshot], None]) -> None:
-        library = read(self._paths, lambda _, done, total: publish(Snapshot(loading=(done, total))))
+        library = read(self._paths, lambda done, total: publish(Snapshot(loading=(done, total))))
         check_metric(self.rule, library.runs.values())
         problems = library.problems
         for done, (name, run) in enumerate(library.runs.items()):

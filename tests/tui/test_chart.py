@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from esmon.tui.chart.plot import AXIS_ROWS, Curve, Mark, Plot, draw
 from esmon.tui.chart.scale import Scale
 from esmon.tui.chart.sparkline import sparkline
-from esmon.tui.chart.thinning import split_at, thin
+from esmon.tui.chart.thinning import smoothed, split_at, thin, within
 from esmon.tui.look import PLAIN
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -98,3 +98,15 @@ def test_thinning_keeps_each_buckets_extremes_and_gaps(points, parts):
 def test_a_sparkline_keeps_the_best_and_shows_what_is_not_finite(values, lower_is_better, expected):
     line = sparkline(np.array(values, dtype=float), 7, PLAIN, lower_is_better)
     assert "".join(segment.text for segment in line) == expected
+
+
+def test_smoothing_is_a_centred_mean_that_keeps_both_ends_and_every_gap():
+    np.testing.assert_allclose(smoothed(np.array([0.0, 3, 0, 6, 0, 3, 9]), 0.6), [0, 1, 1.8, 2.4, 3.6, 4, 9])
+    np.testing.assert_allclose(
+        smoothed(np.array([1.0, 3, np.nan, 5, np.inf]), 0.1), [1, 2, np.nan, 5, np.inf]
+    )
+
+
+def test_a_zoomed_curve_ends_where_it_crosses_the_edges():
+    x, y = within(np.array([0, 10, 20, 30]), np.array([0.0, 10, 0, 10]), 5, 22)
+    assert (list(x), list(y)) == ([5, 10, 20, 22], [5, 10, 0, 2])

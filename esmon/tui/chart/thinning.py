@@ -77,15 +77,20 @@ def within(x: Ints | Floats, y: Floats, low: float, high: float) -> tuple[Ints |
 
 def smoothed(values: Floats, share: float) -> Floats:
     """The mean of each value and its neighbours, over `share` of them all. What is not finite stays."""
-    finite = np.isfinite(values)
-    reach = max(round(len(values) * share / 2), 1)
-    at = np.arange(len(values))
-    reach_at = np.minimum(np.minimum(at, at[::-1]), reach)  # narrower at the ends, which then do not lag
-    start, end = at - reach_at, at + reach_at + 1
+    count, finite = len(values), np.isfinite(values)
+    reach = min(max(round(count * share / 2), 1), (count - 1) // 2)
+
+    def sums(terms: Floats | Flags) -> Floats:
+        """The window narrows towards both ends, which then do not lag."""
+        before = np.zeros(count + 1)
+        np.cumsum(terms, dtype=float, out=before[1:])
+        middle = before[2 * reach + 1 :] - before[: count - 2 * reach]
+        return np.concatenate(
+            (before[1 : 2 * reach : 2], middle, before[-1] - before[count - 2 * reach + 1 : count : 2])
+        )
+
     with np.errstate(all="ignore"):
-        sums = np.concatenate(([0], np.cumsum(np.where(finite, values, 0), dtype=float)))
-        counts = np.concatenate(([0], np.cumsum(finite)))
-        means = (sums[end] - sums[start]) / (counts[end] - counts[start])
+        means = sums(np.where(finite, values, 0)) / sums(finite)
     return np.where(finite & np.isfinite(means), means, values)
 
 
