@@ -40,7 +40,8 @@ def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) 
     dashboard = Dashboard(
         source, acts, title, ascii or asked or encodings != {"utf-8"}, when_loaded=gc.freeze
     )
-    dashboard.run()
+    if parting := dashboard.run():
+        print(parting, file=sys.stderr)
     return dashboard.return_code
 
 

@@ -71,7 +71,7 @@ class LiveActs(Acts):
         if targets:
             is_asked = any(run.mail.request for run in targets)
             keys = [
-                Key("s", partial(self._stop, targets), "stop the marked runs, or this one", "stop"),
+                Key("s", partial(self._stop, targets), "stop, after a confirmation", "stop"),
                 Key("u", partial(self._cancel, targets), "take a stop request back", "undo" * is_asked),
                 Key("x", partial(self._exempt, targets), "exempt from auto-stop, or not"),
             ]

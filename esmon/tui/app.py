@@ -40,7 +40,9 @@ NOT_WATCHING = "esmon is no longer watching, and will stop no job."
 _T = TypeVar("_T")
 
 
-class Dashboard(App[None], inherit_bindings=False):
+class Dashboard(App[str], inherit_bindings=False):
+    """Its result, if any, is to be printed as it is: a command must be neither wrapped nor cut."""
+
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
 
@@ -230,11 +232,7 @@ class Dashboard(App[None], inherit_bindings=False):
             self.say("waiting for orders to be carried out; quit again to leave at once")
             return
         command = self._acts.command(self._source.rule) if self._source.armed else None
-        self.exit(
-            message=Text(f"{NOT_WATCHING} To go on:\n{printable(command)}", overflow="ignore", no_wrap=True)
-            if command
-            else None
-        )
+        self.exit(f"{NOT_WATCHING} To go on:\n{printable(command)}" if command else None)
 
     @contextmanager
     def _carrying_on(self, once: bool = False) -> Iterator[None]:

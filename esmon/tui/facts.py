@@ -2,8 +2,6 @@
 
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from esmon.judge.verdict import Point
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.uptime import uptime
@@ -53,6 +51,4 @@ def seconds_of(run: RunSnapshot, series: Series) -> Floats | None:
 
 def setting(value: str | float | bool) -> str:
     """A hyper-parameter, with every digit that tells it from another."""
-    if isinstance(value, float) and abs(value) < 1e15:
-        return min(f"{value:.7g}", np.format_float_scientific(value, 6, trim="-", exp_digits=1), key=len)
-    return str(value)
+    return f"{value:.7g}" if isinstance(value, float) else str(value)

@@ -139,7 +139,7 @@ async def test_lifting_an_exemption_asks_first_if_that_stops_the_run():
 
 
 @in_loop
-async def test_quitting_while_armed_asks_and_leaves_the_command_in_the_terminal(capfd):
+async def test_quitting_while_armed_asks_and_leaves_the_command_in_the_terminal():
     async with dashboard(run("a"), armed=True) as view:
         await view.press("q")
         await view.sees("ends with this terminal", COMMAND)
@@ -147,7 +147,7 @@ async def test_quitting_while_armed_asks_and_leaves_the_command_in_the_terminal(
         assert (view.app.return_code, view.app.clipboard) == (None, COMMAND)
         await view.press("ctrl+c", "ctrl+c")
     assert view.app.return_code == 0
-    assert COMMAND in capfd.readouterr().err
+    assert COMMAND in view.app.return_value
 
 
 @in_loop
@@ -165,6 +165,14 @@ async def test_editing_the_rule_shows_the_changes_then_applies_and_saves():
         await view.press("ctrl+s")
         await view.sees("saved in esmon.toml")
         assert (view.monitor.orders, saved) == ([("use", new)], [new])
+
+
+@in_loop
+async def test_what_a_run_does_meanwhile_is_not_shown_as_the_work_of_an_edit():
+    async with dashboard(run("a")) as view:
+        view.monitor.runs = (run("a", State.REQUESTED),)  # the screen has yet to hear of it
+        await view.press("r", "right")
+        await view.sees("No verdict would change")
 
 
 @in_loop

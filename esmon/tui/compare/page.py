@@ -7,7 +7,7 @@ from functools import partial
 from textual.app import ComposeResult
 
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.tui.compare.picture import COLOURS, Comparison
+from esmon.tui.compare.picture import Comparison
 from esmon.tui.compare.race import Race
 from esmon.tui.desk import Desk, Page
 from esmon.tui.dialogs.picker import Picker
@@ -18,6 +18,7 @@ from esmon.tui.panel import SlowPanel
 from esmon.tui.run.lens import SMOOTHING, Lens
 
 STRIDE = 1 / 50  # of the axis, for each press
+MOST_UNMARKED = 100
 FIRST_LENS = Lens(by_time=True)
 
 
@@ -35,7 +36,7 @@ class ComparePage(Page):
     def choose(self) -> None:
         """The runs are fixed from here on, however the table's order changes."""
         marked = self._listing.marked
-        runs = marked if len(marked) > 1 else [*marked, *self._listing.runs][: len(COLOURS)]
+        runs = marked if len(marked) > 1 else [*marked, *self._listing.runs][:MOST_UNMARKED]
         self._names, self._line = {run.run.name for run in runs}, None
 
     def update(self) -> None:

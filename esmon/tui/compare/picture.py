@@ -20,7 +20,7 @@ from esmon.tui.look import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, SECOND, SELECTED
 from esmon.tui.run.figures import value_scale
 from esmon.tui.run.lens import SMOOTHING, Lens
 
-COLOURS = (ACCENT, SECOND, WARNING, GOOD, THIRD, BAD, PLAIN, DIM)  # as many curves as can be told apart
+COLOURS = (ACCENT, SECOND, WARNING, GOOD, THIRD, BAD)  # as many curves as can be told apart
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,8 @@ class RuleEditor(Dialog):
         except EsmonError as error:
             self._rule, self._error, self._changes = None, str(error), None
             return
-        after = self._preview.of(self._rule) if self._rule != self._present else self.desk.snapshot.runs
-        before = {run.run.name: run for run in self.desk.snapshot.runs}
+        after = self._preview.of(self._rule) if self._rule != self._present else ()
+        before = {run.run.name: run for run in self._preview.present}
         pairs = ((before.get(run.run.name, run), run) for run in after or ())
         self._changes = None if after is None else [(a, b) for a, b in pairs if _outcome(a) != _outcome(b)]
 

@@ -177,6 +177,8 @@ class Rows:
         add("WHY", LEAST_WHY)
         add("CURVE", LEAST_CURVE)
         grow("CURVE", LEAST_CURVE + 2)
+        grow("RUN", min(needs["RUN"], width // 5))
+        grow("WHY", min(needs["WHY"], LEAST_WHY + 3))
         grow("RUN", min(needs["RUN"], width // 3))
         if len(metrics) == 1:  # its name heads the curves
             grow("CURVE", min(len(min(metrics)), LEAST_CURVE + 6))
