@@ -15,13 +15,14 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-TRAIN = _words("train training trn tr rollout")
+TRAIN = _words("train training trn tr learn rollout")
 VALIDATION = _words(
     "val valid validation validate validating vld dev eval evaluation evaluate holdout heldout"
 )
 TEST = _words("test testing tst")
+SPLITS = TRAIN + VALIDATION + TEST
 
-LOSSES = _words("loss losses logloss l1 nll xent crossentropy ce bce cost divergence criterion")
+LOSSES = _words("loss losses logloss l1 nll xent crossentropy ce bce cost divergence criterion huber logcosh")
 LEARNING_RATES = _words("lr lrs learningrate")
 
 
@@ -34,13 +35,22 @@ class Score(NamedTuple):
 
 SCORES = (
     Score(_words("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
-    Score(_words("f1 fscore fmeasure fbeta accuracy acc top1 aacc bacc exactmatch em"), "max", bounded=True),
-    Score(_words("auc auroc rocauc aucroc auprc prauc prc macc bleu sacrebleu rougel"), "max", bounded=True),
+    Score(
+        _words("f1 fscore fmeasure fbeta accuracy acc accuracies accs top1 aacc bacc exactmatch em"),
+        "max",
+        bounded=True,
+    ),
+    Score(
+        _words("auc auroc rocauc aucroc auprc aupr prauc prc macc bleu sacrebleu rougel"), "max", bounded=True
+    ),
     Score(_words("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
     Score(_words("reward rew return returns psnr ssim cider sisdr sdr pesq stoi likelihood loglik"), "max"),
     Score(_words("mcc matthews kappa qwk r2 ccc spearman spearmanr pearson pearsonr correlation"), "max"),
-    Score(_words("wer cer eer error err fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"), "min"),
-    Score(_words("perplexity ppl bpc bpd bpb brier hausdorff"), "min"),
+    Score(
+        _words("wer cer eer error err errors fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"),
+        "min",
+    ),
+    Score(_words("nmse nrmse perplexity ppl bpc bpd bpb brier hausdorff"), "min"),
     Score(_words("precision prec recall sensitivity specificity ar top5 hit success"), "max", True, False),
 )
 # Too costly to compute on training batches, so they are validation scores even with no split in the name.
@@ -65,7 +75,10 @@ FILLER = _words("""
 """)
 # Spellings that word-splitting would tear apart, or that mean another word.
 _PHRASES = {
-    r"learning[\W_]?rate": "lr",
+    r"learn(?:ing)?[\W_]?rate": "lr",
+    r"(?<![0-9@.-])1 ?- ?(?=acc|dice|iou|auc|ssim|f1)": "minus",
+    r"sem[\W_]seg": "semseg",
+    r"v(loss|acc)(?![a-z])": r"val \1",
     r"(?:acc(?:uracy)?[\W_]?|prec[\W_]?|precision@|top[\W_]?)([15])(?![0-9])": r"top\1",
     r"per[\W_]epoch|(?<=\()B(?=\))": "",
     r"mean[\W_]class[\W_]acc(?:uracy)?": "macc",
@@ -80,10 +93,9 @@ _PHRASES = {
     r"rouge[\W_]l\b": "rougel",
 }
 _SCORE_OF = {word: score for score in SCORES for word in score.words}
-_PREFERENCE = {word: place for place, word in enumerate(_SCORE_OF)}
-_SPLITS = TRAIN + VALIDATION + TEST
+_PREFERENCE = {word: place for place, word in enumerate((*_SCORE_OF, *LOSSES))}
 _MEASURES = frozenset((*LOSSES, *LEARNING_RATES, *_SCORE_OF))
-_KNOWN = _MEASURES.union(_SPLITS, FILLER)
+_KNOWN = _MEASURES.union(SPLITS, FILLER)
 _ANY_PHRASE = re.compile("|".join(_PHRASES), re.I)
 _PHRASE_PATTERNS = [(re.compile(rf"(?<![a-z])(?:{p})", re.I), f" {word} ") for p, word in _PHRASES.items()]
 
@@ -121,11 +133,15 @@ def role_of(name: str) -> Role:
 
     word = measures[0]
     synonyms = _SCORE_OF[word].words if word in _SCORE_OF else LOSSES
-    explained = {word, *synonyms, *_SPLITS, *FILLER, "top1"}
+    explained = {word, *synonyms, *SPLITS, *FILLER, "top1"}
     qualifiers = tuple(w for w in words if w not in explained)
     if word in LEARNING_RATES:
         return Role(split, "lr", None, word, qualifiers)
     mode: Mode = _SCORE_OF[word].mode if word in _SCORE_OF else "min"
+    # `dice_loss` and `top1_err` say which way they go; `ce_acc` does not.
+    rises = any(other in _SCORE_OF and _SCORE_OF[other].mode == "max" for other in measures)
+    if mode == "min" and rises and word not in ("loss", "losses", "error", "err", "errors"):
+        return Role(split)
     if "neg" in words or "negative" in words:
         # "neg_loss" mirrors the loss, but "loss_neg" may as well be the loss on negative pairs.
         after = words[words.index("neg" if "neg" in words else "negative") :]
@@ -133,6 +149,13 @@ def role_of(name: str) -> Role:
             return Role(split)
         mode = "max" if mode == "min" else "min"
     return Role(split, "loss" if word in LOSSES else "score", mode, word, qualifiers)
+
+
+@lru_cache(maxsize=1 << 16)
+def split_named(name: str) -> Split | None:
+    """The split, if the name says nothing else."""
+    plain = all(word in SPLITS or word in FILLER for word in words_of(name))
+    return role_of(name).split if plain else None
 
 
 def words_of(text: str) -> list[str]:
@@ -150,7 +173,7 @@ def _unglued(chunk: str) -> list[str]:
         return [word]
     if numbered := re.fullmatch(r"(\D+)(\d+)", chunk):
         return [*_unglued(numbered[1]), numbered[2]]
-    for split in _SPLITS:
+    for split in SPLITS:
         if word.startswith(split) and word[len(split) :] in _MEASURES:
             return [split, word[len(split) :]]
     humps = re.split(r"(?<=[a-z0-9])(?=[A-Z])", chunk, maxsplit=16)
@@ -177,4 +200,4 @@ def _precedence(word: str) -> tuple[int, int, str]:
     if word in _SCORE_OF:
         score = _SCORE_OF[word]
         return 1 if score.mode == "min" else 2 if not score.headline else 3, _PREFERENCE[word], word
-    return (0 if word in LOSSES else 4), 0, word
+    return (0 if word in LOSSES else 4), _PREFERENCE.get(word, 0), word

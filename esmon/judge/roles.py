@@ -1,6 +1,7 @@
 """Which of a run's series is which, and which one to judge."""
 
 import difflib
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,9 @@ class Roles:
         self._run = run
         self._rankings: dict[Split, list[str]] = {}
         self.of = {name: role for name in run.series if (role := role_of(name)).kind != "other"}
+        for name, role in self.of.items():
+            if role.split == "val" and _has_marked_twin(name, self.of):
+                self.of[name] = replace(role, split="train")
         self._training_loss = self._plainest("loss", "train", None)
         self._learning_rate = self._plainest("lr", "train", None)
         for name, role in self.of.items():
@@ -177,6 +181,12 @@ def no_such_series(wanted: str, names: list[str]) -> str:
 
 def _not_by_test(name: str) -> str:
     return f"{name} is a test metric, and stopping by it would bias it; --test-is-validation allows that"
+
+
+def _has_marked_twin(name: str, names: Container[str]) -> bool:
+    """`eval_log/loss` beside `eval_log/val_loss`: the file's name does not speak for its columns."""
+    folder, _, tag = name.rpartition("/")
+    return bool(folder) and (f"{folder}/val_{tag}" in names or f"{folder}/eval_{tag}" in names)
 
 
 def _is_whole_figure(role: Role) -> bool:

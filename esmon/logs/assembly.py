@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from esmon.logs.grouping import Files, Layout
 from esmon.logs.hyperparameters import Hyperparameters
+from esmon.logs.layout import Files, Layout
 from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
 from esmon.logs.rivals import by_writer
 from esmon.logs.timeline import Timeline

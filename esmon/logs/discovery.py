@@ -1,13 +1,13 @@
 """Finds the files that may be logs, and notices when they come and go."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from esmon.errors import EsmonError
+from esmon.logs.crowds import worth_opening
 from esmon.logs.follow import Signature, is_event_file, signature
 from esmon.logs.hyperparameters import FILES as SETTINGS
 from esmon.series import Problem
@@ -17,9 +17,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat", ".json", ".jso
 _SKIPPED_FOLDERS = frozenset(("__pycache__", "node_modules", "site-packages", "wandb"))
 _CONTROL_FOLDER = ".esmon"
 CARD = f"{_CONTROL_FOLDER}/job.json"
-# A folder with this many text files holds labels or samples, unless their names say otherwise.
-_CROWD = {".csv": 20_000, ".tsv": 20_000, "": 200}
-_LOG_LIKE = re.compile(r"log|metric|histor|result|progress|scalar|stat|summar|loss|seed|run|trial", re.I)
 
 
 class Sources:
@@ -150,7 +147,7 @@ def _list(folder: str) -> _Listing:
     listing.folders.sort()
     listing.links.sort()
     parent = Path(folder)
-    listing.files = [parent / name for name in sorted(names) if _is_worth_opening(name, len(names))]
+    listing.files = [parent / name for name in sorted(worth_opening(folder, names))]
     return listing
 
 
@@ -159,7 +156,3 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # a link to itself
         return False
-
-
-def _is_worth_opening(name: str, among: int) -> bool:
-    return among <= _CROWD.get(name[-4:], _CROWD[""]) or is_event_file(name) or bool(_LOG_LIKE.search(name))

@@ -12,7 +12,7 @@ from esmon.logs.ledger import Contents, Ledger
 from esmon.logs.points import Batch, Reader, Start
 from esmon.logs.tables import TableReader
 from esmon.logs.tables.axes import WrongAxis
-from esmon.logs.tables.document import DocumentReader, is_document
+from esmon.logs.tables.document import DocumentReader, IsDocument, is_document
 
 MOST_PROBLEMS = 12
 MOST_SERIES = 100_000
@@ -100,12 +100,16 @@ class LogFile:
             self._forget()
         # A last line with no line end is taken only from a file that nobody is writing.
         at_rest = self._once or (self._seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
+        unfit = frozenset[str]()
         while True:
             try:
                 self._take(file, status, at_rest)
                 break
             except WrongAxis as lesson:
-                self._forget(lesson.unfit)
+                unfit = lesson.unfit
+                self._forget(unfit)
+            except IsDocument:
+                self._reader = DocumentReader(unfit, expected=False)
         if not self._once:
             self._fingerprint = self._fingerprint_of(file)
 

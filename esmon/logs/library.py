@@ -10,7 +10,7 @@ from esmon.logs import naming
 from esmon.logs.assembly import Memory, assemble
 from esmon.logs.discovery import Sources
 from esmon.logs.follow import LogFile
-from esmon.logs.grouping import Layout
+from esmon.logs.layout import Layout
 from esmon.logs.ledger import Contents
 from esmon.series import Problem, Run
 
@@ -125,4 +125,4 @@ def _shape(contents: Contents | None) -> tuple[object, ...] | None:
     """What grouping looks at: a file's names, and its first few points."""
     if contents is None:
         return None
-    return contents.ledger, len(contents.counts), min(2, next(iter(contents.counts.values()), 0))
+    return contents.ledger, len(contents.counts), min(2, max(contents.counts.values(), default=0))

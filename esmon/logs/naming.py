@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from esmon.logs.discovery import CARD
-from esmon.logs.grouping import Files, Layout, group
+from esmon.logs.grouping import group
+from esmon.logs.layout import Files, Layout
 
 Named = tuple[str, Layout]
 

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -147,16 +147,31 @@ class Trace:
         return self._parts[-1]
 
     def opens_file(self, index: int) -> bool:
-        return index in self._starts
+        return self._starts[bisect_left(self._starts, index)] == index
 
     def mark(self, index: int) -> Mark:
-        part = next(part for part, end in zip(self._parts, self._starts[1:], strict=True) if index < end)
+        part = self._parts[bisect_right(self._starts, index) - 1]
         return Mark(part, int(self._positions[index]), float(self.moments[index]))
 
     def before(self, mark: Mark) -> int:
         """How many points were logged before the mark."""
-        spans = list(pairwise(self._starts))
-        if mark.part in self._parts:
-            start, end = spans[self._parts.index(mark.part)]
+        if mark.part in self._spans:
+            start, end = self._spans[mark.part]
             return start + int(self._positions[start:end].searchsorted(mark.position))
-        return sum(int(self.moments[start:end].searchsorted(mark.moment)) for start, end in spans)
+        if len(self._parts) == 1:
+            return int(self.moments.searchsorted(mark.moment))
+        starts, ends, firsts, lasts = self._extents
+        past = lasts < mark.moment
+        astride = np.flatnonzero(~past & (firsts < mark.moment))
+        within = sum(int(self.moments[starts[at] : ends[at]].searchsorted(mark.moment)) for at in astride)
+        return int((ends - starts)[past].sum()) + within
+
+    @cached_property
+    def _spans(self) -> dict[Part | None, tuple[int, int]]:
+        return dict(zip(self._parts, pairwise(self._starts), strict=True))
+
+    @cached_property
+    def _extents(self) -> tuple[Ints, Ints, Floats, Floats]:
+        """Each file's share: where it starts and ends, and its first and last moments."""
+        starts, ends = np.array(self._starts[:-1]), np.array(self._starts[1:])
+        return starts, ends, self.moments[starts], self.moments[ends - 1]

@@ -34,6 +34,12 @@ def verdict_on(names, **rule):
         ("val_R^2", "val", "score", "max"),
         ("Train vs Val Loss_Val/Train vs Val Loss", "val", "loss", "min"),
         ("LearningRate", None, "lr", None),
+        ("vloss", "val", "loss", "min"),
+        ("val_accuracies", "val", "score", "max"),
+        ("val_1-acc", "val", "other", None),
+        ("val_top-1-acc", "val", "score", "max"),
+        ("val_ce_acc", "val", "other", None),
+        ("val/sem_seg/mIoU", "val", "score", "max"),
     ],
 )
 def test_a_name_gives_its_role(name, split, kind, mode):
@@ -45,6 +51,8 @@ def test_a_name_gives_its_role(name, split, kind, mode):
     ("names", "picked"),
     [
         ("loss acc val_loss val_acc", "val_acc"),
+        ("val_ce val_l1 val_loss", "val_loss"),
+        ("eval_log/loss eval_log/val_loss", "eval_log/val_loss"),
         ("train/loss eval/runtime eval/loss", "eval/loss"),
         ("eval_loss eval_top5 eval_top1", "eval_top1"),
         ("val_recall val_precision val_loss", "val_loss"),

@@ -55,6 +55,36 @@ def found(*paths):
             id="like tables",
         ),
         pytest.param(
+            {"bce.csv": HISTORY, "dice.csv": HISTORY + "2,1,1\n"},
+            dict.fromkeys(["bce.csv", "dice.csv"], "loss val_loss"),
+            id="like tables that are named for their losses",
+        ),
+        pytest.param(
+            {"a/": "val_loss", "a/final/": "hparam/loss"},
+            {"a": "final/hparam/loss val_loss"},
+            id="add_hparams with a run_name",
+        ),
+        pytest.param(
+            {"t.csv": "model,seed,epoch,val_loss\n" + "a,1,0,2\nb,1,0,2\na,1,1,1\nb,1,1,1\n"},
+            dict.fromkeys(["t.csv/a/1", "t.csv/b/1"], "seed val_loss"),
+            id="runs in one table",
+        ),
+        pytest.param(
+            {"a/t.csv": "epoch,model,val_loss\n0,0.pt,3\n1,1.pt,2\n2,2.pt,1\n"},
+            {"a": "val_loss"},
+            id="a checkpoint's name in each row",
+        ),
+        pytest.param(
+            {"w.csv": "Step,n - x - val,n - x - val__MIN,n - y - val,n - y - val__MIN\n1,2,2,3,3\n"},
+            {"w.csv/n - x": "val", "w.csv/n - y": "val"},
+            id="W&B's export of runs with dashes",
+        ),
+        pytest.param(
+            {"a/eval_results.json": '{"epoch": 2, "eval_loss": 1}\n', "a/log.csv": HISTORY},
+            {"a": "eval_results/eval_loss loss val_loss"},
+            id="a last evaluation beside the log",
+        ),
+        pytest.param(
             {f"a/{name}.log": "epoch\tloss\n1\t2\n" for name in ("train", "val")},
             {"a": "train/loss val/loss"},
             id="tables named for a split",
@@ -99,6 +129,11 @@ def found(*paths):
                 "a/stdout.log": "Starting epoch\nEpoch 1 loss 0.5\nepoch 2, loss 0.4, val loss 0.6\n",
                 "a/prompts.jsonl": '{"text": "hello", "reward": 1.0}\n',
                 "a/best.pt": "weights",
+                "a/settings.json": '{\n"loss": "mse",\n"loss_weights": [1, 2]\n}',
+                "b/sweep.csv": "batch_size,epochs,val_loss\n8,5,0.5\n16,5,0.4\n",
+                "b/models.csv": "model,epoch,val_loss\nbig,7,0.5\nsmall,4,0.4\n",
+                "c/curve.csv": "precision,recall,threshold\n0.9,0.1,0.8\n",
+                "c/ratings.csv": "season,episode,stars\n1,1,4\n",
                 "summary.csv": "model,val_loss,val_acc\nbig,0.5,0.9\n",
             },
             {"a": "loss val_loss"},
@@ -190,6 +225,13 @@ def test_a_folder_of_labels_is_passed_over_unopened(tmp_path):
     )
     library = read(tmp_path)
     assert (list(library.runs), library.passed_over) == (["labels"], [])
+
+
+def test_a_few_numbered_files_speak_for_their_kind(tmp_path):
+    labels = {f"a/img{n}.txt": "0 0.5 0.5\n" for n in range(20)}
+    logs = {f"a/lr{n}.txt": HISTORY for n in range(20)}
+    library = read(make(tmp_path, labels | logs))
+    assert (len(library.runs), library.passed_over) == (20, [])
 
 
 def test_runs_that_are_renamed_deleted_or_replaced(tmp_path):

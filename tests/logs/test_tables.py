@@ -58,6 +58,10 @@ def points(library):
         CLEAN.replace("0,", "0/2000,"),
         CLEAN.replace(",\n", ",-\n").replace(",", "  ").replace("500  1.925  -\n", ""),
         "step,phase,loss\n1000,train,9\n1000,val,0.75\n1500,val,1.125\n",
+        "step,dataset,loss\n1000,train,9\n1000,val,0.75\n1500,val,1.125\n",
+        "|step|val_loss|\n|:--|--:|\n|1000|0.75|\n|1500|1.125|\n",
+        CLEAN.replace("step", "Step No."),
+        CLEAN.replace("step", "current_steps"),
         "tag,step,value\nloss,1000,9\nval_loss,1000,0.75\nval_loss,1500,1.125\n",
         '{"step": 1000, "val_loss": 0.75, "ok": true}\n\n{"step": 1500, "x": {"y": 2}, "val_loss": 1.125}',
     ],
@@ -145,6 +149,52 @@ def test_mmcv_names_the_split_in_each_row(tmp_path):
 def test_a_history_saved_from_keras(tmp_path):
     saved(tmp_path, json.dumps({"loss": [2, 1], "val_loss": [3, 2]}), "history.json")
     assert current(only_run(tmp_path), "val_loss") == [(0, 3), (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "document"),
+    [
+        ("losses.json", {"epoch": [0, 1], "val_loss": [2, 1]}),
+        ("out.json", [{"epoch": 0, "val_loss": 2}, {"epoch": 1, "val_loss": 1}]),
+        ("frame.json", {"val_loss": {"0": 2, "1": 1}}),
+        ("history.json", {"0": {"val_loss": 2}, "1": {"val_loss": 1}}),
+        ("run-a-tag-val_loss.json", [[9.5, 0, 2], [10.5, 1, 1]]),
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_history_saved_as_one_document(tmp_path, name, document, indent):
+    [run] = saved(tmp_path, json.dumps(document, indent=indent), name).runs.values()
+    assert current(run, "val_loss") == [(0, 2), (1, 1)]
+
+
+def test_evaluations_within_one_epoch_take_the_step_that_training_has_reached(tmp_path):
+    rows = [{"seed": 0, "config": "x" * 100_000}]
+    for step in (50, 100):
+        rows += [{"mode": "train", "epoch": 1, "iter": step, "loss": 1}]
+        rows += [{"mode": "val", "epoch": 1, "iter": 7, "mIoU": step}]
+    [run] = saved(tmp_path, "".join(json.dumps(row) + "\n" for row in rows), "a.log.json").runs.values()
+    assert current(run, "val/mIoU") == [(50, 50), (100, 100)]
+
+
+def test_numbers_under_a_labels_heading_are_points(tmp_path):
+    [run] = saved(tmp_path, "epoch,loss,metric\n0,2,0.25\n1,1,0.5\n").runs.values()
+    assert (current(run, "metric"), current(run, "loss")) == ([(0, 0.25), (1, 0.5)], [(0, 2), (1, 1)])
+
+
+def test_a_long_number_cut_short_is_not_judged(tmp_path):
+    library = saved(tmp_path, "epoch,val_loss\n0,0.912345678912\n1,0.812345678912\n2,0.812345")
+    assert len(current(library.runs[tmp_path.name], "val_loss")) == 2
+    assert "half-written" in library.problems[0].message
+
+
+@pytest.mark.parametrize("row", ["{};val;0,5;ok", "{};val;0.5;ok", "{};train;NA;3", "{};val;5%;"])
+def test_labels_words_and_decimal_commas_are_read_in_bulk_as_with_care(tmp_path, monkeypatch, row):
+    careful = saved(tmp_path, "step;phase;loss;note\n" + "".join(row.format(n) + "\n" for n in range(20)))
+    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
+    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 20)
+    bulk = read(tmp_path)
+    assert careful.runs
+    assert (points(bulk), bulk.problems) == (points(careful), careful.problems)
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):

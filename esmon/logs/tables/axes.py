@@ -1,7 +1,7 @@
-"""Turns a table's rows into points: which column is the step, which the time, and which only label a row."""
+"""Turns a table's rows into points: a step and a time for each row, and a name for each cell."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,47 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from esmon.logs.points import RUN_SEPARATOR, Batch, Column
-from esmon.series import Floats, Ints
-from esmon.vocabulary import role_of
+from esmon.logs.tables.cells import is_number
+from esmon.logs.tables.headings import NAME_LABELS, RUN_LABELS, SPLIT_LABELS, STEPS, TIMES, key_of
+from esmon.series import Flags, Floats, Ints
+from esmon.vocabulary import role_of, split_named
 
-# In order of preference. "" is the unnamed index that pandas writes.
-STEPS = (
-    *("global_step", "trainer/global_step", "train/global_step", "step", "steps", "_step"),
-    *("time/total_timesteps", "training_iteration", "total_timesteps", "timesteps", "timestep"),
-    *("iteration", "iterations", "iter", "epoch", "epochs", "episode", "round", "unnamed:_0", ""),
-)
-TIMES = (
-    *("wall_time", "walltime", "timestamp", "_timestamp", "datetime"),
-    *("time/time_elapsed", "time_total_s", "elapsed", "elapsed_time", "_runtime", "time"),
-)
-RUN_LABELS = ("run", "run_id", "run_name", "fold")
-SPLIT_LABELS = ("mode", "phase", "split", "stage", "set", "subset")
-NAME_LABELS = ("tag", "series", "metric", "metric_name", "key", "name", "variable")
 SETTING = "config/"  # Ray repeats a trial's settings in every row
 _WANDB_BAND = re.compile(r"__(MIN|MAX)$")
-
-
-@lru_cache(maxsize=1 << 14)
-def key_of(header: str) -> str:
-    """A header without the differences that hands and spreadsheets make."""
-    return re.sub(r"[\s-]+", "_", header.strip(" #").casefold())
-
-
-def is_label(header: str) -> bool:
-    return key_of(header) in RUN_LABELS + SPLIT_LABELS + NAME_LABELS
-
-
-def is_log(headers: Iterable[str], text_columns: Iterable[str]) -> bool:
-    """Tells a training log from a data set, a list of predictions or a summary of many runs."""
-    keys = {header: key_of(header) for header in headers}
-    rest = [header for header, key in keys.items() if key not in STEPS + TIMES and not is_label(header)]
-    roles = [role_of(header) for header in rest]
-    metrics = sum(role.kind in ("loss", "score") for role in roles)
-    has_text = any(header in rest and keys[header] != "date" for header in text_columns)
-    if any(key in STEPS[:-2] for key in keys.values()):
-        return bool(rest) and (metrics > 0 or any(role.split for role in roles) or not has_text)
-    marked = any(role.mode and (role.split or role.word == "loss") for role in roles)
-    return not has_text and metrics > 0 and (2 * metrics > len(rest) or (marked and 3 * metrics >= len(rest)))
 
 
 class Cells(NamedTuple):
@@ -68,7 +34,7 @@ class Rows:
 
 
 class WrongAxis(Exception):
-    """A column taken for the step or the time has turned out not to be one: read the table again."""
+    """A column taken for the step, the time or a label has turned out not to be one: read again."""
 
     def __init__(self, unfit: frozenset[str]) -> None:
         self.unfit = unfit
@@ -93,22 +59,26 @@ class Axes:
         self._unfit = unfit
         self._rows = 0
         self._step: int | None = None
+        self._first_labels: dict[str, list[tuple[str, int]]] = {}
         self._last_pair: dict[tuple[str, str], tuple[float, float]] = {}
 
     def batch(self, rows: Rows) -> Batch:
         keys = {name: key_of(name) for name in rows.numbers}
         axes = {key: rows.numbers[name] for name, key in keys.items() if key in STEPS + TIMES}
-        if (
-            "mode" in rows.labels and {"iter", "epoch"} <= axes.keys()
-        ):  # mmcv: validation counts its own batches
-            trains = np.array(rows.labels["mode"])[axes["iter"].rows] != "val"
-            axes["iter"] = Cells(axes["iter"].rows[trains], axes["iter"].values[trains])
+        if "mode" in rows.labels and {"iter", "epoch"} <= axes.keys() and "iter" not in self._unfit:
+            self._follow_training(axes, np.array(rows.labels["mode"]) != "val")
         positions = np.arange(self._rows, self._rows + rows.count)
         steps = self._steps(axes, positions)
         times = self._times(axes, steps)
         self._rows += rows.count
+        if any(key in STEPS[:-2] for key in axes):
+            self._check_labels(rows, steps)
 
-        for name in [name for name in keys if name.startswith(SETTING)]:
+        # mmcv states its seed once, in a first row that has no step.
+        stated = [
+            n for n, k in keys.items() if k in RUN_LABELS and not _has_step(rows.numbers[n].rows[0], axes)
+        ]
+        for name in [name for name in keys if name.startswith(SETTING) or name in stated]:
             rows.settings[name.removeprefix(SETTING)] = float(rows.numbers[name].values[0])
             del keys[name]
         columns = {}
@@ -118,6 +88,27 @@ class Axes:
             columns[name] = Column(steps[full], values, known, positions[full])
         axis = next((key for key in STEPS if key in axes and key not in self._unfit), None)
         return Batch(Columns(columns), settings=rows.settings, by_epoch=axis == "epoch")
+
+    def _follow_training(self, axes: dict[str, Cells], trains: Flags) -> None:
+        """Validation rows count their own batches (mmcv), so they take the step before them."""
+        if self._step is None and not trains[axes["iter"].rows[0]]:
+            raise WrongAxis(self._unfit | {"iter"})
+        for key in ("iter", "epoch"):
+            kept = trains[axes[key].rows]
+            axes[key] = Cells(axes[key].rows[kept], axes[key].values[kept])
+        self._check("iter", axes["iter"], "training epoch", axes["epoch"], must_rise=True)
+
+    def _check_labels(self, rows: Rows, steps: Ints) -> None:
+        """A label that is new at each step names a checkpoint or an episode, and not a run."""
+        for header in list(rows.labels):
+            key = key_of(header)
+            if key in self._unfit:
+                del rows.labels[header]
+            elif key in RUN_LABELS or (key == "name" and "value" not in map(key_of, rows.numbers)):
+                first = self._first_labels.setdefault(key, [])
+                first += zip(rows.labels[header][: 3 - len(first)], steps[:3].tolist(), strict=False)
+                if len({text for text, _ in first}) == 3 and first[0][1] < first[1][1] < first[2][1]:
+                    raise WrongAxis(self._unfit | {key})
 
     def _is_series(self, key: str) -> bool:
         return key not in STEPS + TIMES or (key in self._unfit and key != "")
@@ -152,39 +143,64 @@ class Axes:
                 times[axes[key].rows] = axes[key].values
         return times
 
-    def _check(self, key: str, cells: Cells, guide_key: str, guide: Cells) -> None:
+    def _check(self, key: str, cells: Cells, guide_key: str, guide: Cells, must_rise: bool = False) -> None:
         """An axis never falls while its guide rises. A step that does counts the batches within an epoch."""
         _, ours, theirs = np.intersect1d(cells.rows, guide.rows, assume_unique=True, return_indices=True)
         if len(ours):
             last = self._last_pair.get((key, guide_key), (np.nan, np.nan))
-            falls = np.diff(cells.values[ours], prepend=last[0]) < 0
+            changes = np.diff(cells.values[ours], prepend=last[0])
+            falls = changes <= 0 if must_rise else changes < 0
             if (falls & (np.diff(guide.values[theirs], prepend=last[1]) > 0)).any():
                 raise WrongAxis(self._unfit | {key})
             self._last_pair[key, guide_key] = cells.values[ours[-1]], guide.values[theirs[-1]]
 
 
+def _has_step(row: int, axes: Mapping[str, Cells]) -> bool:
+    return any(row in cells.rows for key, cells in axes.items() if key in STEPS)
+
+
 def _named(rows: Rows, headers: list[str]) -> Iterator[tuple[str, Cells]]:
     """Each column as one series, or as several where labels say whose each row is."""
-    labels = {key_of(header): texts for header, texts in rows.labels.items()}
-    runs, splits, names = (
-        next((labels[key] for key in keys if key in labels), [""] * rows.count if labels else [])
-        for keys in (RUN_LABELS, SPLIT_LABELS, NAME_LABELS)
+    keys = tuple(map(key_of, rows.labels))
+    kinds: dict[tuple[str, ...], int] = {}
+    kind_of = np.array(
+        [kinds.setdefault(texts, len(kinds)) for texts in zip(*rows.labels.values(), strict=True)]
     )
+    labels = [tuple(zip(keys, texts, strict=True)) for texts in kinds]
     for header in headers:
         cells = rows.numbers[header]
         if _WANDB_BAND.search(header):
             continue
-        if not labels:
-            # W&B exports many runs side by side, as "run - metric", each with a band around it.
-            name = header.replace(" - ", RUN_SEPARATOR, 1) if f"{header}__MIN" in rows.numbers else header
-            yield name, cells
+        if f"{header}__MIN" in rows.numbers:  # W&B exports runs side by side, as "run - metric", in a band
+            run, _, name = header.rpartition(" - ")
+            if name != "_step":
+                yield run + RUN_SEPARATOR + name if run else name, cells
+        elif not labels:
+            yield header, cells
+        else:
+            names: dict[str, int] = {}
+            present, kind_at = np.unique(kind_of[cells.rows], return_inverse=True)
+            owners = np.array(
+                [names.setdefault(_name(header, labels[kind]), len(names)) for kind in present]
+            )[kind_at]
+            shares = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
+            for name, share in zip(names, shares, strict=True):
+                yield name, Cells(cells.rows[share], cells.values[share])
+
+
+@lru_cache(maxsize=1 << 14)
+def _name(header: str, labels: tuple[tuple[str, str], ...]) -> str:
+    """What a cell's series is called, given its row's labels as (key, text)."""
+    name, split, run = header, "", []
+    for key, text in labels:
+        if not text or (key not in RUN_LABELS and is_number(text)):
             continue
-        members: dict[str, list[int]] = {}
-        is_value = key_of(header) == "value"
-        for index, row in enumerate(cells.rows.tolist()):
-            name = names[row] if is_value and names[row] else header
-            if role_of(splits[row]).split:
-                name = f"{splits[row]}/{name}"
-            members.setdefault(runs[row] + RUN_SEPARATOR + name if runs[row] else name, []).append(index)
-        for name, indexes in members.items():
-            yield name, Cells(cells.rows[indexes], cells.values[indexes])
+        if key in NAME_LABELS and key_of(header) == "value":
+            name = text
+        elif (key in SPLIT_LABELS and role_of(text).split) or (key in NAME_LABELS and split_named(text)):
+            split = f"{text}/"
+        elif key in NAME_LABELS and role_of(text).mode and not role_of(header).mode:
+            name = f"{text}/{header}"
+        elif key in (*RUN_LABELS, "name", "dataset"):
+            run.append(text)
+    return "/".join(run) + RUN_SEPARATOR * bool(run) + split + name

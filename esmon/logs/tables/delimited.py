@@ -1,18 +1,22 @@
 """CSV and other delimited text, a stretch of whole lines at a time."""
 
-import re
-from collections.abc import Callable, Iterator
-from statistics import median_low
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from esmon.logs.tables import cells
-from esmon.logs.tables.axes import STEPS, TIMES, Cells, Rows, is_label, key_of
+from esmon.logs.tables.axes import Cells, Rows
 from esmon.logs.tables.bulk import read_plain
 from esmon.logs.tables.header import names_in, split
+from esmon.logs.tables.headings import STEPS, TIMES, is_label, key_of
+from esmon.logs.tables.tail import is_whole_cell
 
 BULK_BYTES = 1 << 20  # from here on, importing polars pays
 _RECENT_ROWS = 50
+_SAMPLE_BYTES = (
+    1 << 16
+)  # read with care before any bulk, to learn the decimal mark and which columns hold text
 Complain = Callable[[int, str], None]
 
 
@@ -21,31 +25,48 @@ class Delimited:
         self._separator, self._complain = separator, complain
         self._names = names_in(split(header, separator))
         self._mark: cells.DecimalMark | None = None
+        self._header = header
         self._numeric: set[str] = set()
+        self._textual: set[str] = set()  # the columns with cells that are not plain numbers
         self._recent: list[list[str]] = []
 
     def parse(self, data: bytes, first_line: int) -> Iterator[Rows]:
-        if (
-            len(data) >= BULK_BYTES
-            and self._mark != ","
-            and (rows := read_plain(data, self._names, self._separator))
-        ):
-            self._numeric.update(rows.numbers)
-            last_lines = data[-1 << 14 :].decode(errors="replace").splitlines()[1:]
-            self._recent = [split(line, self._separator) for line in last_lines[-_RECENT_ROWS:]]
-            yield rows
-            return
+        if len(data) >= BULK_BYTES and self._separator != " ":
+            sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1]
+            yield from self._with_care(sample, first_line)
+            data, first_line = data[len(sample) :], first_line + sample.count(b"\n")
+            if rows := self._in_bulk(data):
+                yield rows
+                return
+        yield from self._with_care(data, first_line)
+
+    def _in_bulk(self, data: bytes) -> Rows | None:
+        """None if any line needs a closer look."""
+        textual = {name for name in self._names if name in self._textual or is_label(name)}
+        if not (read := read_plain(data, self._names, textual, self._separator, self._mark)):
+            return None
+        rows, columns = read
+        for name, texts in columns.items():
+            if self._take(rows, name, texts) and (name in self._numeric or self._mark is None):
+                return None
+        self._numeric.update(rows.numbers)
+        last_lines = data[-1 << 14 :].decode(errors="replace").splitlines()[1:]
+        self._recent = [split(line, self._separator) for line in last_lines[-_RECENT_ROWS:]]
+        return rows
+
+    def _with_care(self, data: bytes, first_line: int) -> Iterator[Rows]:
         table: list[list[str]] = []
         lines: list[int] = []
         filler = f' \t"{self._separator}'
+        ruling = filler + "-:="
         for at, line in enumerate(data.decode(errors="replace").split("\n"), first_line):
-            if not line.strip(filler):
+            if not line.strip(ruling) or line == self._header:
                 continue
             row = split(line, self._separator)
             if not line.lstrip(filler)[:1].isdigit():
                 if self._is_header(row):
                     yield from self._rows(table, lines)
-                    table, lines, self._names = [], [], names_in(row)
+                    table, lines, self._names, self._header = [], [], names_in(row), line
                     continue
                 if line.startswith("#") and not line.casefold().startswith(("#n/a", "#na#")):
                     continue
@@ -70,18 +91,7 @@ class Delimited:
         above = [
             cell for other in self._recent if len(other) > at and cells.is_number(cell := other[at].strip())
         ]
-        if not last or not above or not last[-1].isdigit():
-            return not last.endswith((".", "-", "+"))
-        if "e" in above[-1].casefold() and not re.search(r"e[-+]?\d\d$|^0", last, re.I):
-            return "e" in last.casefold() and len(last) >= len(above[-1])
-        if len(last) >= min(median_low(map(len, above)), 7):
-            return True
-        # Short, as a round number would be too. Take it only if it cannot pass for a new best.
-        try:
-            value, *values = (cells.number(text, self._mark) or 0.0 for text in (last, *above))
-        except ValueError:
-            return False
-        return len(last) >= min(map(len, above)) and min(values) <= value <= max(values)
+        return is_whole_cell(last, above, self._mark)
 
     def _is_header(self, row: list[str]) -> bool:
         """Appending to a file often writes its header again, at times with other columns."""
@@ -98,13 +108,7 @@ class Delimited:
         rows = Rows(len(table), {})
         faults: dict[str, list[int]] = {}
         for name, texts in zip(self._unique_names(), columns, strict=False):
-            if is_label(name):
-                rows.labels[name] = [text.strip() for text in texts]
-            else:
-                found, faults[name] = self._column(name, texts)
-                if len(found.rows):
-                    rows.numbers[name] = found
-                    self._numeric.add(name)
+            faults[name] = self._take(rows, name, texts)
 
         # A row whose step is a word ("mean", "best") sums up the others, and is no evaluation.
         summaries = {
@@ -127,26 +131,41 @@ class Delimited:
         else:
             yield rows
 
+    def _take(self, rows: Rows, name: str, texts: Sequence[str]) -> list[int]:
+        """Add a column to the rows, and return those whose cell should have been a number."""
+        found, faults = self._column(name, texts)
+        if len(found.rows):
+            rows.numbers[name] = found
+            self._numeric.add(name)
+        if is_label(name):
+            rows.labels[name] = [text.strip() for text in texts]
+            return []
+        return faults
+
     def _unique_names(self) -> Iterator[str]:
         seen: dict[str, int] = {}
         for name in self._names:
             seen[name] = seen.get(name, 0) + 1
             yield name if seen[name] == 1 else f"{name or 'column'} ({seen[name]})"
 
-    def _column(self, name: str, texts: tuple[str, ...]) -> tuple[Cells, list[int]]:
+    def _column(self, name: str, texts: Sequence[str]) -> tuple[Cells, list[int]]:
         """The numbers in a column, and the rows that hold something else."""
         key = key_of(name)
         read = cells.step if key in STEPS else cells.moment if key in TIMES else cells.number
-        at, values, faults = [], [], []
-        for row, text in enumerate(texts):
-            if not text:
-                continue
+        filled = [row for row, text in enumerate(texts) if text]
+        with suppress(ValueError):
+            plain = [texts[row] for row in filled]
+            if self._mark == ",":  # a point then groups thousands, and must not pass
+                plain = [text.replace(".", "?").replace(",", ".") for text in plain]
+            return Cells(np.array(filled, np.int64), np.array(list(map(float, plain)), np.float64)), []
+        self._textual.add(name)
+        values, words = {}, set()
+        for text in set(texts):
             try:
-                value = read(text, self._mark)
+                if (value := read(text, self._mark)) is not None:
+                    values[text] = value
             except ValueError:
-                faults.append(row)
-                continue
-            if value is not None:
-                at.append(row)
-                values.append(value)
-        return Cells(np.array(at, np.int64), np.array(values, np.float64)), faults
+                words.add(text)
+        at = [row for row in filled if texts[row] in values]
+        found = Cells(np.array(at, np.int64), np.array([values[texts[row]] for row in at], np.float64))
+        return found, [row for row in filled if texts[row] in words]

@@ -3,8 +3,8 @@
 import csv
 from dataclasses import dataclass
 
-from esmon.logs.tables.axes import STEPS, is_log, key_of
 from esmon.logs.tables.cells import MISSING, is_number
+from esmon.logs.tables.headings import STEPS, is_log, key_of
 from esmon.vocabulary import role_of
 
 SEPARATORS = (",", "\t", ";", "|", " ")

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from esmon.logs.points import Batch
 from esmon.logs.tables.axes import Axes, Columns
 from esmon.logs.tables.delimited import Delimited
+from esmon.logs.tables.document import IsDocument
 from esmon.logs.tables.header import MOST_TITLE_LINES, find_header
 from esmon.logs.tables.records import JsonLines, are_log
 
@@ -62,7 +63,7 @@ class TableReader:
     def _recognise(self, file: BinaryIO, size: int) -> None:
         head = os.pread(file.fileno(), _HEAD_BYTES, 0)
         named_json = self._path.suffix == ".json"  # annotations and vocabularies can be one vast line
-        longest = LONGEST_HEAD // 64 if named_json else LONGEST_HEAD
+        longest = LONGEST_HEAD // 16 if named_json else LONGEST_HEAD
         while len(head.splitlines()) < 3 and len(head) < min(size, longest) and b"\0" not in head:
             if len(longer := os.pread(file.fileno(), 8 * len(head), 0)) <= len(head):
                 break
@@ -73,6 +74,9 @@ class TableReader:
         if is_json and are_log(texts):
             self._format, self.passed_over = JsonLines(self._complain), None
             return
+        # Only with cause: other documents beside a log are annotations and vocabularies, and can be huge.
+        if named_json and b"loss" in head.lower() and head.lstrip()[:1] in b"{[" and size < LONGEST_LINE:
+            raise IsDocument
         header = None if is_json or named_json else find_header(texts)
         if header and (header.is_log or self._named):
             self._format = Delimited(texts[header.line], header.separator, self._complain)

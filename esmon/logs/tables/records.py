@@ -1,4 +1,4 @@
-"""Logs kept as JSON: one object a line, or one document such as the HF Trainer's state."""
+"""Logs kept as JSON objects, one a line."""
 
 import json
 from collections import defaultdict
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from esmon.logs.tables import cells
-from esmon.logs.tables.axes import TIMES, Cells, Rows, is_label, is_log, key_of
+from esmon.logs.tables.axes import Cells, Rows
+from esmon.logs.tables.headings import TIMES, is_label, is_log, key_of
+from esmon.vocabulary import role_of
 
 DEEPEST = 32
 Record = dict[str, Any]
@@ -44,20 +46,7 @@ def record_in(line: str) -> Record | None:
 def are_log(lines: list[str]) -> bool:
     """Whether a file that begins so is a log. Any line may show it: mmcv's first is its configuration."""
     records = [record for line in lines if (record := record_in(line))]
-    return 2 * len(records) >= sum(bool(line.strip()) for line in lines[:-1]) and any(map(_is_row, records))
-
-
-def document_records(document: object) -> list[Record]:
-    """The rows of `trainer_state.json`, of a list of objects, or of Keras' `history`, an object of lists."""
-    if isinstance(document, dict) and "log_history" in document:
-        document = document["log_history"]
-    if isinstance(document, dict):
-        columns = {name: values for name, values in flattened(document).items() if isinstance(values, list)}
-        length = max(map(len, columns.values()), default=0)
-        return [
-            {name: values[at] for name, values in columns.items() if at < len(values)} for at in range(length)
-        ]
-    return [flattened(row) for row in document if isinstance(row, dict)] if isinstance(document, list) else []
+    return 2 * len(records) >= sum(bool(line.strip()) for line in lines[:-1]) and any(map(is_row, records))
 
 
 def flattened(record: Record, depth: int = 1) -> Record:
@@ -81,12 +70,14 @@ def rows_of(records: Iterable[Record]) -> Rows:
     for row, record in enumerate(records):
         count += 1
         for name, value in record.items():
-            if is_label(name):
-                labels[name][row] = str(value)
-            elif (number := value if type(value) is float else _number(name, value)) is not None:
-                rows, values = found[name]
-                rows.append(row)
-                values.append(number)
+            if type(value) is not float:
+                if is_label(name) and isinstance(value, str | int):
+                    labels[name][row] = str(value)
+                if (value := _number(name, value)) is None:
+                    continue
+            rows, values = found[name]
+            rows.append(row)
+            values.append(value)
     return Rows(
         count,
         {name: Cells(np.array(rows), np.array(values, np.float64)) for name, (rows, values) in found.items()},
@@ -105,9 +96,12 @@ def _number(name: str, value: object) -> float | None:
     return None
 
 
-def _is_row(record: Record) -> bool:
+def is_row(record: Record) -> bool:
     numeric = [
         name for name, value in record.items() if _number(name, value) is not None or type(value) is float
     ]
-    texts = [name for name, value in record.items() if isinstance(value, str | list) and name not in numeric]
-    return is_log(numeric + texts, texts)
+    texts = [name for name, value in record.items() if isinstance(value, str) and name not in numeric]
+    if all(name.rpartition("/")[2].isdigit() for name in numeric):  # whole columns, as pandas writes them
+        return False
+    has_lists = list in map(type, record.values())
+    return is_log(numeric + texts, texts) and (not has_lists or any(role_of(name).mode for name in numeric))
