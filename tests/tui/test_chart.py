@@ -100,11 +100,21 @@ def test_a_sparkline_keeps_the_best_and_shows_what_is_not_finite(values, lower_i
     assert "".join(segment.text for segment in line) == expected
 
 
-def test_smoothing_is_a_centred_mean_that_keeps_both_ends_and_every_gap():
-    np.testing.assert_allclose(smoothed(np.array([0.0, 3, 0, 6, 0, 3, 9]), 0.6), [0, 1, 1.8, 2.4, 3.6, 4, 9])
-    np.testing.assert_allclose(
-        smoothed(np.array([1.0, 3, np.nan, 5, np.inf]), 0.1), [1, 2, np.nan, 5, np.inf]
-    )
+@pytest.mark.parametrize(
+    ("values", "share", "expected"),
+    [
+        ([0, 3, 0, 6, 0, 3, 9], 0.6, [0, 1, 1.8, 2.4, 3.6, 4, 9]),
+        ([1, 3, np.nan, 5, np.inf], 0.1, [1, 2, np.nan, 5, np.inf]),
+    ],
+)
+def test_smoothing_is_a_centred_mean_that_keeps_both_ends_and_every_gap(values, share, expected):
+    np.testing.assert_allclose(smoothed(np.arange(len(values)), np.array(values, float), share)[1], expected)
+
+
+def test_smoothing_a_long_curve_does_not_shift_it():
+    steps = np.arange(100_000)
+    x, y = smoothed(steps, steps + 1000.0 * (-1) ** steps, 0.04)
+    np.testing.assert_allclose(y[5:-5], x[5:-5], atol=5)
 
 
 def test_a_zoomed_curve_ends_where_it_crosses_the_edges():

@@ -8,6 +8,7 @@ import numpy as np
 from esmon.series import Flags, Floats, Ints
 
 MOST_SWEEPS = 32
+SMOOTH_POINTS = 4000
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,21 @@ def within(x: Ints | Floats, y: Floats, low: float, high: float) -> tuple[Ints |
     return np.concatenate(xs), np.concatenate(ys)
 
 
-def smoothed(values: Floats, share: float) -> Floats:
+def smoothed(x: Ints | Floats, y: Floats, share: float) -> tuple[Ints | Floats, Floats]:
     """The mean of each value and its neighbours, over `share` of them all. What is not finite stays."""
+    if not share:
+        return x, y
+    if len(y) > 2 * SMOOTH_POINTS:  # far more than the result has detail for
+        starts = split_evenly(len(y), SMOOTH_POINTS)
+        sizes = np.diff(starts, append=len(y))
+        with np.errstate(all="ignore"):
+            means = np.add.reduceat(y, starts, dtype=float) / sizes
+        if np.isfinite(means).all():
+            x, y = x[starts + sizes // 2], means
+    return x, _moving_mean(y, share)
+
+
+def _moving_mean(values: Floats, share: float) -> Floats:
     count, finite = len(values), np.isfinite(values)
     reach = min(max(round(count * share / 2), 1), (count - 1) // 2)
 

@@ -69,8 +69,7 @@ class Comparison:
         for entrant, (letter, style, _) in looks.items():
             # A run that ends in NaN is drawn up to there, and its row in the ranking says so.
             for last in np.flatnonzero(np.isfinite(entrant.series.values))[-1:]:
-                x, values = entrant.x[: last + 1], entrant.series.values[: last + 1]
-                values = smoothed(values, share) if share else values
+                x, values = smoothed(entrant.x[: last + 1], entrant.series.values[: last + 1], share)
                 curves.append(Curve(x, values, style or PLAIN))
                 marks.append(Mark(float(x[-1]), float(values[-1]), letter, (style or PLAIN) + SELECTED))
         y = value_scale(_in_view(curves, race.mode), race.mode == "min", self.lens.log)

@@ -26,6 +26,7 @@ class Dialog:
     title = ""
     style: Style = ACCENT
     width = 96  # at most
+    room = 0  # lines kept free for a body that may grow
     opener = ""  # the key that opened it closes it too
     field: Field | None = None
 
@@ -111,7 +112,7 @@ class DialogBox(Panel):
         except Exception as error:
             head, body, foot = [], wrap(text(fault(error), BAD), inner), []
         fixed = len(head) + len(foot)
-        self._least_rows = min(max(self._least_rows, fixed + len(body)), most_rows)
+        self._least_rows = min(max(self._least_rows, fixed + max(len(body), dialog.room)), most_rows)
         room = max(self._least_rows - fixed, min(len(body), 1))
         if (focus := dialog.focus()) is not None:
             dialog.top = min(max(dialog.top, focus - room + 1), focus)

@@ -12,7 +12,7 @@ from esmon.tui.dialogs.dialog import MOST_LISTED, Dialog, rest
 from esmon.tui.dialogs.preview import Preview
 from esmon.tui.feed import Source
 from esmon.tui.keys import Field, Key
-from esmon.tui.line import Line, beside, filled, gap, heading, shorten, tabulate, text, wrap
+from esmon.tui.line import Line, beside, gap, heading, shorten, tabulate, text, wrap
 from esmon.tui.look import ACCENT, BAD, BOLD, DIM, badge
 from esmon.vocabulary import role_of
 
@@ -66,6 +66,7 @@ class RuleEditor(Dialog):
         self._present = source.rule
         self._rule: Rule | None = source.rule
         self._error = ""
+        self.room = len(desk.snapshot.runs) + 1
         self._changes: list[tuple[RunSnapshot, RunSnapshot]] | None = []
 
     def update(self) -> None:
@@ -106,8 +107,7 @@ class RuleEditor(Dialog):
             changes = sorted(self._changes, key=lambda pair: not (pair[1].alive and pair[1].verdict.due))
             rows = [_row(*pair, width) for pair in changes[:MOST_LISTED]]
             lines = tabulate([titles, *rows]) + rest(len(changes))
-        # Room for every run from the start, so that the box keeps still.
-        return filled(lines, max(len(lines), min(len(self.desk.snapshot.runs), MOST_LISTED) + 1))
+        return lines
 
     def keys(self) -> list[Key]:
         keys = [Key("enter", partial(self._finish, False), hint="apply")]

@@ -123,8 +123,7 @@ class Figures:
         x, share = self.axis.points(series), SMOOTHING[self._lens.smoothing]
         if x is None or not len(series):
             return np.empty(0), np.empty(0)
-        values = smoothed(series.values, share) if share else series.values
-        return within(x, values, self.x.low, self.x.high)
+        return within(*smoothed(x, series.values, share), self.x.low, self.x.high)
 
     def _reading(self, series: Series) -> float | None:
         """As logged: the latest value, or the latest at the cursor."""
