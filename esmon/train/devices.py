@@ -24,7 +24,8 @@ def choose(wanted: Device, model: nn.Module | None = None) -> torch.device:
     try:
         device = torch.device(wanted)
         if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+            index = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+            device = torch.device("cuda", index % torch.cuda.device_count())  # Slurm may show each rank one
         torch.empty(1, device=device)
     except (AssertionError, ImportError, RuntimeError) as error:
         raise EsmonError(f"cannot use device {wanted}: {str(error).splitlines()[0][:160]}") from None

@@ -49,7 +49,8 @@ class LossGauge:
         """Log the points that have reached the host; with `wait`, all."""
         while self._in_transit and (wait or self._in_transit[0][0].query()):
             arrival, step, mean, rate = self._in_transit.popleft()
-            arrival.synchronize()
+            if wait:
+                arrival.synchronize()
             log(step, {"train/loss": mean.item(), "train/lr": rate})
 
     def state_dict(self) -> dict[str, Any]:

@@ -77,11 +77,15 @@ def for_scoring(loader: Loader) -> Loader:
     return _changed(loader, sampler=shard, batch_sampler=batch_sampler)
 
 
+def rows_of(tensors: Sequence[torch.Tensor], rows: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return tuple(tensor.index_select(0, rows.to(tensor.device)) for tensor in tensors)
+
+
 class _WholeBatches(TensorDataset):
     """Cuts a batch from each tensor at once, where a DataLoader would take each row and stack them."""
 
     def __getitems__(self, rows: Sequence[int]) -> tuple[torch.Tensor, ...]:
-        return self[torch.from_numpy(np.array(rows, np.int64))]  # type: ignore[no-any-return]
+        return rows_of(self.tensors, torch.from_numpy(np.array(rows, np.int64)))
 
 
 def _parts(loader: Loader) -> list[Any]:

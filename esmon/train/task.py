@@ -79,7 +79,7 @@ class Batches:
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         order = (torch.randperm if self.shuffle else torch.arange)(len(self.tensors[0]))
         for rows in torch.split(order, self.size) if len(order) else ():
-            yield tuple(tensor[rows] for tensor in self.tensors)
+            yield loaders.rows_of(self.tensors, rows)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,15 @@ try:
 except EsmonError as error:
     seen["refusal"] = str(error)
 seen["status"] = cli.run(
-    ["train", str(FOLDER / "command"), "--task", str(FOLDER / "data.npz"), "--epochs", "2"]
+    [
+        "train",
+        str(FOLDER / "command"),
+        "--task",
+        str(FOLDER / "data.npz"),
+        "--epochs",
+        "2",
+        "--device",
+        DEVICE,
+    ]
 )
 torch.save(seen, FOLDER / f"rank{RANK}.pt")

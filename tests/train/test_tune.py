@@ -121,8 +121,8 @@ def test_a_search_resumes_tests_once_and_ends_with_a_command_that_gives_its_mode
 
 def test_a_trial_made_by_another_recipe_is_not_taken_for_this_one(tmp_path, esmon, spied):
     esmon("tune", tmp_path, *OPTIONS)
-    esmon("train", tmp_path / "2-wd0", *OPTIONS, "--lr", 0.123, "--overwrite")
-    assert "2-wd0 follows from trials that have since changed" in esmon("tune", tmp_path, *OPTIONS)[2]
+    esmon("train", tmp_path / "1-lr0.01", *OPTIONS, "--lr", 0.123, "--overwrite")
+    assert "1-lr0.01 follows from trials that have since changed" in esmon("tune", tmp_path, *OPTIONS)[2]
 
 
 def test_a_folder_with_other_runs_is_refused(tmp_path, esmon, spied):
