@@ -19,13 +19,13 @@ def wait_for(condition, seconds=120):
     return found
 
 
-def events(folder):
+def events(folder, files="*tfevents*"):
     """Every event in the folder, as TensorBoard reads it."""
-    return [e for path in sorted(folder.glob("*tfevents*")) for e in LegacyEventFileLoader(str(path)).Load()]
+    return [e for path in sorted(folder.glob(files)) for e in LegacyEventFileLoader(str(path)).Load()]
 
 
-def logged(folder, tag):
-    return [(e.step, v.simple_value) for e in events(folder) for v in e.summary.value if v.tag == tag]
+def logged(folder, tag, files="*tfevents*"):
+    return [(e.step, v.simple_value) for e in events(folder, files) for v in e.summary.value if v.tag == tag]
 
 
 def starts(folder):

@@ -280,6 +280,23 @@ def test_a_deferred_signal_lets_the_step_end_and_a_second_ctrl_c_does_not(tmp_pa
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+@pytest.mark.parametrize("first", [signal.SIGINT, signal.SIGTERM])
+def test_a_sigterm_while_an_interrupted_job_saves_its_best_loses_nothing(tmp_path, first):
+    class Signalling(Model):
+        def write(self, file, snapshot, best):
+            if threading.current_thread() is not threading.main_thread():
+                raise OSError("left for the close")
+            signal.raise_signal(signal.SIGTERM)
+            super().write(file, snapshot, best)
+
+    with pytest.raises((SystemExit, KeyboardInterrupt)), Keeper(tmp_path, Signalling()) as keeper:
+        keeper.evaluated(7, {"val/loss": 1})
+        signal.raise_signal(first)
+    receipt = mail_of(tmp_path).receipt
+    assert (receipt.state, receipt.reason, receipt.checkpoint) == ("interrupted", first.name, "best.json")
+    assert (Model().read(tmp_path / "best.json")[1].step, logged(tmp_path, "val/loss")) == (7, [(7, 1)])
+
+
 class ThreadRanks:
     size = 3
 

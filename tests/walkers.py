@@ -34,12 +34,25 @@ class Walker(LightningModule):
         return ([optimizer], [self.schedule(optimizer)]) if self.schedule else optimizer
 
 
-def fit_lightning(folder, model, *callbacks, resume=None, **options):
+class Wanderer(Walker):
+    """Each validation example is a goal of its own, so ranks disagree about the best."""
+
+    def validation_step(self, goals):
+        distances = (self.w - goals).abs()
+        self.log("val_loss", distances.mean())
+        self.log("val_total", distances.sum(), reduce_fx="sum")
+        self.log("val_worst", distances.max(), reduce_fx="max")
+
+    def on_validation_epoch_end(self):
+        self.log("val_ranks", 1.0, reduce_fx="sum", sync_dist=True)
+
+
+def fit_lightning(folder, model, *callbacks, resume=None, validation=None, **options):
     quiet = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
     options = {"max_epochs": 8, "log_every_n_steps": 2, **quiet, **options}
     trainer = LightningTrainer(default_root_dir=folder, callbacks=list(callbacks), **options)
-    train, validation = (DataLoader(torch.zeros(n * trainer.world_size, 1)) for n in (BATCHES, 1))
-    trainer.fit(model, train, validation, ckpt_path=resume)
+    train, single = (DataLoader(torch.zeros(n * trainer.world_size, 1)) for n in (BATCHES, 1))
+    trainer.fit(model, train, validation or single, ckpt_path=resume)
     return trainer
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from esmon.control import signals
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import LR_SCALE, RECEIPT, Mailbox
 from esmon.control.messages import Card, Cut, Cuts, Ending, Entry, Receipt, Request
 from esmon.control.troubles import Troubles
 
@@ -53,7 +53,7 @@ class Attempt:
         # The card first: until it is written, the old receipt is the only record of an honoured stop.
         self.announce()
         with self._troubles.survived("remove the old receipt"):
-            self._mailbox.remove_receipt()
+            self._mailbox.remove(RECEIPT)
         self.note("started", step, evidence="resumed" if resume else None)
         self._heart = threading.Thread(target=self._keep_beating, name="esmon heartbeat", daemon=True)
         self._heart.start()
@@ -97,6 +97,7 @@ class Attempt:
     def close(self, error: BaseException | None, request: Request | None, last_step: int | None) -> None:
         if self._closed.is_set() or os.getpid() != self.card.pid:  # a forked worker is not the job
             return
+        signals.hold()
         self._closed.set()
         self._heart.join()
         state, reason = _ending(error, request)
@@ -108,7 +109,7 @@ class Attempt:
                 with self._troubles.survived("remove STOP"):
                     self._mailbox.remove_request()
         self.note(state, last_step, evidence=reason)
-        signals.release(self._caught)
+        signals.release(self._caught, is_exiting=state == "interrupted")
 
     def _take_over(self, resume: bool, step: int | None) -> tuple[str, int | None, Cuts]:
         """Clear what is stale. Return this attempt's id, the step from which patience counts, its cuts."""
@@ -124,7 +125,7 @@ class Attempt:
                 self.discard(request)
         if not resume:
             with self._troubles.survived("remove the old lr_scale"):
-                self._mailbox.remove_cut()
+                self._mailbox.remove(LR_SCALE)
             return attempt, None, ()
         # A cut made after the checkpoint is forgotten. One that was asked for is taken up again.
         cuts = (cut for cut in mail.cuts if 0 < cut[1] < 1 and (step is None or cut[0] <= step))

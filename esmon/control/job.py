@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from esmon.settings import Mode
 
 LOOK_SECONDS = 0.02  # between looks at a local disk; calls in between only read the clock
+SPARE_LOOKS = 20  # not taken earlier, and so free to take at once
 
 
 class Job:
@@ -77,7 +78,7 @@ class Job:
         if self.request is None and monotonic() >= self._next_look:
             if request := self._attempt.asked_stop():
                 self._answer(request)
-            self._next_look = self._later()
+            self._next_look = self._after(self._next_look)
         return self.request is not None
 
     def lr_scale(self, step: int | None = None) -> float:
@@ -90,7 +91,7 @@ class Job:
         if monotonic() >= self._next_cut_look:
             if asked := self._attempt.asked_cut():
                 self.cut(asked.scale, step=asked.step if self.step is None else None)
-            self._next_cut_look = self._later()
+            self._next_cut_look = self._after(self._next_cut_look)
         return self.applied_scale
 
     def cut(
@@ -147,8 +148,9 @@ class Job:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(error)
 
-    def _later(self) -> float:
-        return monotonic() + LOOK_SECONDS * self._attempt.slowness
+    def _after(self, look: float) -> float:
+        interval = LOOK_SECONDS * self._attempt.slowness
+        return max(look, monotonic() - SPARE_LOOKS * interval) + interval
 
     def _answer(self, request: Request) -> None:
         if (step := self._improved_since(request)) is not None:

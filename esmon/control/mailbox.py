@@ -73,8 +73,10 @@ class Mailbox:
     @cached_property
     def paths(self) -> list[Path]:
         """Every file that `read` looks at."""
-        private = (self._private.path / (self._prefix + name) for name in (CARD, RECEIPT, JOURNAL, LR_SCALE))
-        return [self.stop_path, *private]
+        return [self.stop_path, *map(self.path_of, (CARD, RECEIPT, JOURNAL, LR_SCALE))]
+
+    def path_of(self, name: str) -> Path:
+        return self._private.path / (self._prefix + name)
 
     def read(self) -> Mail:
         problems: list[tuple[Path, str]] = []
@@ -157,8 +159,8 @@ class Mailbox:
         self.note(Entry("cut", attempt=attempt, step=step, rule=rule, evidence=evidence, scale=scale))
         return True
 
-    def remove_cut(self) -> None:
-        self._private.remove(self._prefix + LR_SCALE)
+    def remove(self, name: str) -> None:
+        self._private.remove(self._prefix + name)
 
     def remove_request(self) -> bool:
         return self._folder.remove(self.stop_path.name)
@@ -174,9 +176,6 @@ class Mailbox:
 
     def write_receipt(self, receipt: Receipt) -> None:
         self._private.replace(self._prefix + RECEIPT, encode(receipt))
-
-    def remove_receipt(self) -> None:
-        self._private.remove(self._prefix + RECEIPT)
 
     def note(self, entry: Entry) -> None:
         """Add to the journal. A journal that cannot be written must never block a stop or end a job."""

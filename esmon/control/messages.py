@@ -11,9 +11,8 @@ from esmon.settings import Mode
 
 FORMAT = 1
 Ending = Literal["stopped", "finished", "interrupted", "failed"]
-Cuts = tuple[
-    tuple[int, float], ...
-]  # each step after which a job cut its rate, and the factors' product then
+# Each step after which a job cut its rate, and the factors' product then.
+Cuts = tuple[tuple[int, float], ...]
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,8 @@ class Receipt:
 class Entry:
     """A line of `.esmon/journal.jsonl`."""
 
-    event: str | None = (
-        None  # started, requested, cancelled, seen, declined, cut, applied, or a receipt's state
-    )
+    # started, requested, cancelled, seen, declined, cut, applied, hook, or a receipt's state
+    event: str | None = None
     time: float | None = None  # on the writer's clock; for display only
     who: str | None = None
     attempt: str | None = None

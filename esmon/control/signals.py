@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 
 FATAL = (signal.SIGTERM, signal.SIGHUP)
+_held: list[int] | None = None  # while a job winds up: the signals that have come meanwhile
 
 
 class Signalled(SystemExit):
@@ -57,11 +58,24 @@ class Deferred:
 
 def catch() -> list[signal.Signals]:
     """Return the signals taken over. One that the user, nohup or a framework has claimed is left alone."""
+    global _held
+    _held = None  # a job before this one may have swallowed its signal
     return _swap(FATAL, signal.SIG_DFL, _raise)
 
 
-def release(numbers: Iterable[signal.Signals]) -> None:
+def hold() -> None:
+    """Until `release`, none raises: the job is saving, and Slurm and `esmon run` each send their own."""
+    global _held
+    _held = _held or []
+
+
+def release(numbers: Iterable[signal.Signals], is_exiting: bool) -> None:
+    """A signal that was held takes effect now, unless the process is on its way out anyway."""
+    global _held
     _swap(numbers, _raise, signal.SIG_DFL)
+    held, _held = _held, None
+    if held and not is_exiting:
+        os.kill(os.getpid(), held[0])
 
 
 def _swap(numbers: Iterable[signal.Signals], old: object, new: "signal._HANDLER") -> list[signal.Signals]:
@@ -74,9 +88,13 @@ def _swap(numbers: Iterable[signal.Signals], old: object, new: "signal._HANDLER"
 
 
 def _raise(number: int, frame: object) -> None:
+    if _held is not None:
+        _held.append(number)
+        return
+    hold()
     Signalled.latest = Signalled(number)
     raise Signalled.latest
 
 
 # A pool ends its workers with SIGTERM, and counts on their dying at once.
-os.register_at_fork(after_in_child=lambda: release(FATAL))
+os.register_at_fork(after_in_child=lambda: release(FATAL, is_exiting=True))

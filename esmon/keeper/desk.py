@@ -1,12 +1,13 @@
 """Rank 0's share of the keeper's work: all that touches the run's folder."""
 
 import math
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from esmon.control import signals
 from esmon.control.cuts import next_scale
 from esmon.control.files import Folder
 from esmon.control.job import Job
@@ -57,21 +58,21 @@ class Desk:
         rule = rule and replace(rule, metric=None, mode=None)
         self._referee = rule and Referee(logdir, rule, resume=step is not None)
 
-    def log(self, step: int, values: Mapping[str, float], elsewhere: Collection[str]) -> None:
+    def log(self, step: int, values: Mapping[str, float]) -> None:
         logged = {name: as_logged(value) for name, value in values.items()}
         self.job.step = step
-        self.scribe.log(step, {name: value for name, value in logged.items() if name not in elsewhere})
+        self.scribe.log(step, logged)
         if self._referee:
             self._referee.add(step, logged)
 
     def prefer(self, metric: str, mode: Mode) -> tuple[str, Mode]:
-        """Return the metric in force."""
+        """Return the metric in force, which is `metric` only if there was none."""
         if not self._metric or not self._mode:
             self._metric, self._mode = metric, self._mode or mode
             self.job.declare(self._metric, self._mode)
         return self._metric, self._mode
 
-    def evaluated(self, step: int, values: Mapping[str, float], elsewhere: Collection[str]) -> Best | None:
+    def evaluated(self, step: int, values: Mapping[str, float]) -> Best | None:
         """Return the best so far."""
         metric, mode = self._metric, self._mode
         if not metric or not mode:
@@ -80,7 +81,7 @@ class Desk:
         if not (is_best := self.offer(Best(metric, mode, step, value))):
             self.scribe.retry()
         self._pinned = None
-        self.log(step, values, elsewhere)
+        self.log(step, values)
         if self._referee and not self.job.request:
             self._apply(self._referee, value, is_best)
         return self.best
@@ -109,9 +110,10 @@ class Desk:
         return name if name not in self.scribe.wait() and self.best else None
 
     def close(self, error: BaseException | None) -> None:
-        name = self._weights.filename
+        signals.hold()
         try:
-            self.job.saved(name if name not in self.scribe.close() and self.best else None)
+            with closing(self.scribe):
+                self.job.saved(self.checkpoint())
         except BaseException as failure:
             error = error or failure
             raise

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -113,23 +113,20 @@ class Keeper:
         """Rank 0's job, which has the card and the receipt."""
         return self._desk.job if self._desk else None
 
-    def log(self, step: int, values: Mapping[str, float], *, elsewhere: Collection[str] = ()) -> None:
-        """Append `values` to the log: flushed at once, or as soon as a new best before them is on disk.
-
-        Names in `elsewhere` are judged but not written, since another writer puts them into this folder.
-        """
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        """Append `values` to the log: flushed at once, or as soon as a new best before them is on disk."""
         self.step = step
         if self._desk:
-            self._desk.log(step, values, elsewhere)
+            self._desk.log(step, values)
 
-    def evaluated(self, step: int, values: Mapping[str, float], *, elsewhere: Collection[str] = ()) -> bool:
+    def evaluated(self, step: int, values: Mapping[str, float]) -> bool:
         """Log an evaluation of the weights that the model holds now; return whether it is the new best.
 
         A new best is copied to the host, and written by another thread. The ranks agree here too, so a stop
         or a cut by the job's own rule is in force on return.
         """
         self.step, before, desk = step, self.best, self._desk
-        self.best = on_first(self._ranks, lambda: desk.evaluated(step, values, elsewhere) if desk else None)
+        self.best = on_first(self._ranks, lambda: desk.evaluated(step, values) if desk else None)
         self._agree()
         return self.best != before
 

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 
 from esmon.control.files import Content, Folder
@@ -61,12 +60,12 @@ class Scribe:
         self._raise_failure()
         return frozenset(self._waiting)
 
-    def close(self) -> frozenset[str]:
+    def close(self) -> None:
+        """What has not been waited for is dropped."""
         self._closed = True
         self._wanted.set()
         self._thread.join()
-        with closing(self._log):
-            return self.wait()
+        self._log.close()
 
     def _work(self) -> None:
         while self._wanted.wait():

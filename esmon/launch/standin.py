@@ -3,8 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from esmon.control.files import Folder
-from esmon.control.mailbox import CARD, PRIVATE, RECEIPT, Mail, Mailbox
+from esmon.control.mailbox import CARD, RECEIPT, Mail, Mailbox
 from esmon.control.messages import Ending, Entry, Receipt, Request
 from esmon.monitor.snapshot import RunSnapshot
 
@@ -16,9 +15,8 @@ def take_over(run: RunSnapshot, earlier: Mail) -> None:
         if earlier.request:
             mailbox.withdraw(earlier.request)
         if earlier.receipt and mailbox.read().receipt == earlier.receipt:
-            for path in mailbox.paths:
-                if path.name.endswith((CARD, RECEIPT)):
-                    Folder(mailbox.stop_path.parent, PRIVATE).remove(path.name)
+            mailbox.remove(CARD)
+            mailbox.remove(RECEIPT)
 
 
 def acknowledge(run: RunSnapshot, request: Request) -> None:

@@ -44,7 +44,7 @@ def test_a_touched_sentinel_stops_the_loop_and_goes_once_the_receipt_is_there(tm
         assert not job.should_stop()
         (tmp_path / "STOP").touch()
         assert mailbox.read().stage == Stage.REQUESTED
-        wait_for(job.should_stop)
+        assert job.should_stop()
         assert mailbox.read().stage == Stage.SEEN
         assert (tmp_path / "STOP").exists()
     assert not (tmp_path / "STOP").exists()
@@ -84,7 +84,8 @@ def test_the_receipt_holds_what_was_restored(tmp_path, mailbox):
     assert mailbox.read().stage == Stage.RESTORED
 
 
-def test_the_heart_beats_through_a_long_step_and_ends_with_the_job(tmp_path, mailbox):
+def test_the_heart_beats_through_a_long_step_and_ends_with_the_job(tmp_path, mailbox, monkeypatch):
+    monkeypatch.setattr("esmon.control.attempt.HEARTBEAT_SECONDS", 0.02)
     threads = threading.active_count()
     with esmon.Job(tmp_path):
         first = mailbox.read().card.heartbeat
@@ -124,6 +125,29 @@ def test_a_fatal_signal_leaves_a_receipt(tmp_path, mailbox, number):
         process.send_signal(number)
         assert process.wait(120) == 128 + number
     assert (mailbox.read().receipt.state, mailbox.read().receipt.reason) == ("interrupted", number.name)
+
+
+def test_a_second_sigterm_does_not_cut_the_jobs_own_saving_short(tmp_path):
+    saved = False
+    with pytest.raises(SystemExit), esmon.Job(tmp_path):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            saved = True
+    assert saved
+
+
+def test_a_sigterm_that_comes_as_a_job_finishes_takes_effect_after_the_receipt(tmp_path, mailbox):
+    code = (
+        "import esmon, signal, sys\n"
+        "class Late(Exception):\n"
+        "    __str__ = lambda self: signal.raise_signal(signal.SIGTERM) or 'late'\n"
+        "esmon.Job(sys.argv[1]).close(Late())"
+    )
+    with python(code, tmp_path) as process:
+        assert process.wait(120) == -signal.SIGTERM
+    assert mailbox.read().receipt.reason == "Late: late"
 
 
 def test_signal_handlers_are_given_back_and_the_users_own_is_kept(tmp_path):
@@ -273,9 +297,9 @@ def test_a_file_server_is_troubled_less_often(tmp_path, monkeypatch):
     with esmon.Job(tmp_path) as job:
         assert job.card.heartbeat_seconds == 5
         opened.clear()
-        ticks = iter(range(10**6))
-        monkeypatch.setattr("esmon.control.job.monotonic", lambda: next(ticks) / 100)
-        assert not any(job.should_stop() for _ in range(300))
+        monkeypatch.setattr("esmon.control.job.monotonic", lambda: now)
+        for now in np.arange(0, 3, 0.01):  # noqa: B007
+            assert not job.should_stop()
         # Three seconds. The folder is opened before each look, which is what makes NFS ask the server.
         assert [name for name in opened if name in (tmp_path, "STOP")] == [tmp_path, "STOP"] * 3
 

@@ -1,5 +1,6 @@
 import pickle
 import signal
+from contextlib import suppress
 
 import pytest
 import torch
@@ -28,9 +29,8 @@ def test_a_finished_fit_ends_on_its_best_and_audits_as_one_run(tmp_path, logging
     assert model.w == torch.load(callback.checkpoint, weights_only=True)["model"]["w"] == 12
     assert ending_of(folder) == ("finished", 31, 11)
     assert (mail_of(folder).card.metric, mail_of(folder).card.planned_steps) == ("val_loss", 31)
-    assert logged(folder, "val_loss") == [
-        (4 * n - 1, abs(4 * n - 12)) for n in range(1, 9)
-    ]  # no sanity check
+    evaluations = [(4 * n - 1, abs(4 * n - 12)) for n in range(1, 9)]  # and no sanity check
+    assert logged(folder, "val_loss", "events*.esmon") == evaluations
     assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
     trainer.validate(model, [torch.zeros(1)], verbose=False)
     assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
@@ -59,12 +59,18 @@ def test_a_requeue_keeps_the_best_and_the_patience_count(tmp_path, logging, audi
     assert the_run(audit(tmp_path)) == ("val_loss", 6, 11)
 
 
-def test_the_best_follows_a_resume_into_a_new_version_folder(tmp_path):
-    with pytest.raises(RuntimeError):
-        fit_lightning(tmp_path, Walker({18: raising(RuntimeError("boom"))}), EsmonCallback())
-    assert mail_of(tmp_path / "lightning_logs/version_0").receipt.reason == "RuntimeError: boom"
-    fit_lightning(tmp_path, model := Walker(), EsmonCallback(), resume=next(tmp_path.rglob("*.ckpt")))
-    assert (model.w, ending_of(tmp_path / "lightning_logs/version_1")) == (12, ("finished", 31, 11))
+@pytest.mark.parametrize(("ending", "last_step"), [("failed", 23), ("stopped", 31)])
+def test_best_and_patience_follow_a_resume_into_a_new_version_folder(tmp_path, audit, ending, last_step):
+    old, new = (tmp_path / f"lightning_logs/version_{n}" for n in (0, 1))
+    model = Walker({22: raising(RuntimeError("boom"))} if ending == "failed" else {20: asking(old)})
+    with suppress(RuntimeError):
+        fit_lightning(tmp_path, model, EsmonCallback())
+    before = mail_of(old).receipt
+    assert (before.state, before.reason) == (ending, "RuntimeError: boom" if ending == "failed" else None)
+    last, callback = next(tmp_path.rglob("*.ckpt")), EsmonCallback(rule=Rule(patience=3))
+    fit_lightning(tmp_path, model := Walker(), callback, resume=last, max_epochs=20)
+    assert (model.w, ending_of(new)) == (12, ("stopped", last_step, 11))
+    assert the_run(audit(new)) == ("val_loss", (last_step + 1) // 4, 11)
 
 
 def test_a_cut_goes_on_top_of_the_schedule(tmp_path):
@@ -92,13 +98,24 @@ def test_the_metric_is_the_one_that_lightning_watches_in_validation(tmp_path, wa
     assert (mail_of(tmp_path).receipt.metric, model.w) == (metric, best)
 
 
-def test_a_module_that_logs_its_own_step_is_followed(tmp_path, audit):
+def test_a_module_that_logs_its_own_step_is_judged_on_lightnings(tmp_path, audit):
     def by_epoch(model):
         model.log("step", float(model.current_epoch))
 
     fit_lightning(tmp_path, Walker(also=by_epoch), EsmonCallback(), log_every_n_steps=1000)
-    assert ending_of(tmp_path / "lightning_logs/version_0") == ("finished", 7, 2)
-    assert the_run(audit(tmp_path)) == ("val_loss", 8, 2)
+    assert ending_of(tmp_path / "lightning_logs/version_0") == ("finished", 31, 11)
+    assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
+
+
+def test_a_module_that_moves_its_weights_without_lightning_is_evaluated_each_time(tmp_path):
+    class ByHand(Walker):
+        automatic_optimization = False
+
+        def training_step(self, batch):
+            self.w.data += 1
+
+    fit_lightning(tmp_path, model := ByHand(), EsmonCallback(), logger=False)
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 31, 11))
 
 
 def test_steps_are_lightnings_under_accumulation(tmp_path, audit):

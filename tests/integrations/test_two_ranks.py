@@ -11,11 +11,14 @@ import pytest
 from jobs import asking, cutting, ending_of, logged, mail_of, the_run
 
 LONG = 2000  # epochs: only a stop ends these
+# Each rank's batches. Rank 0's is best at 4, the mean of both ranks' means too, and the whole set at 16.
+SHARDS = [[[4.0]], [[16.0, 16.0, 16.0], [4.0]]]
 
 
 def play(rank, root):
+    import torch
     import torch.distributed as dist
-    from walkers import At, Strider, Walker, fit_lightning, trainer_for
+    from walkers import At, Strider, Walker, Wanderer, fit_lightning, trainer_for
 
     from esmon.integrations import lightning, transformers
     from esmon.settings import Rule
@@ -34,8 +37,8 @@ def play(rank, root):
     def orders(folder):
         return {} if rank else {13: cutting(folder, 0.5), 30: asking(folder)}
 
-    def under_lightning(name, at, rule=None, **options):
-        model, two = Walker(at), {"devices": 2, "strategy": "ddp", "logger": False, "max_epochs": LONG}
+    def under_lightning(name, at, rule=None, kind=Walker, **options):
+        model, two = kind(at), {"devices": 2, "strategy": "ddp", "logger": False, "max_epochs": LONG}
         trainer = fit_lightning(root / name, model, lightning.EsmonCallback(rule=rule), **two | options)
         seen[name] = model.w.item(), trainer.global_step
 
@@ -52,6 +55,9 @@ def play(rank, root):
     last = next(root.glob("lightning-resumed/checkpoints/*.ckpt"))
     under_lightning("lightning-resumed", {}, Rule(patience=3), resume=last)
     under_lightning("lightning-board", {}, Rule(patience=3), logger=True)
+    shard = torch.utils.data.DataLoader(list(map(torch.tensor, SHARDS[rank])), batch_size=None)
+    own = {"validation": shard, "use_distributed_sampler": False, "limit_train_batches": 4}
+    under_lightning("lightning-shards", {}, Rule(patience=3), Wanderer, logger=True, **own)
     under_trainer("trainer-stopped", orders(root / "trainer-stopped"))
     under_trainer("trainer-resumed", {}, num_train_epochs=4, save_strategy="epoch")
     dist.barrier()
@@ -105,6 +111,16 @@ def test_both_ranks_cut_stop_and_restore_together(root, audit, name, metric, beh
 def test_both_ranks_stop_by_the_rule_and_get_the_best_that_rank_0_kept(root, audit, name):
     assert outcome(root, name) == (12, 24)
     assert the_run(audit(root / name))[1] == 6
+
+
+def test_unequal_shards_are_judged_as_one_set_though_the_logger_has_rank_0s_alone(root, audit):
+    folder = root / "lightning-shards/lightning_logs/version_0"
+    assert outcome(root, "lightning-shards") == (16, 28)
+    assert the_run(audit(folder)) == ("val_loss", 7, 15)
+    at_best = {
+        n: dict(logged(folder, f"val_{n}", "events*.esmon"))[15] for n in ("loss", "total", "worst", "ranks")
+    }
+    assert at_best == pytest.approx({"loss": 24 / 5, "total": 24, "worst": 12, "ranks": 2})
 
 
 if __name__ == "__main__":
