@@ -36,5 +36,12 @@ def last_firing(mail: Mail, journal: Sequence[Entry]) -> int | None:
     return asked[-1] if asked else None
 
 
+def is_resumed_blindly(mail: Mail) -> bool:
+    """Whether someone resumed the job after a stop, and it did not say from which step."""
+    start = next((e for e in _of_attempt(mail, mail.journal) if e.event == "started"), None)
+    is_blind = start is not None and start.evidence == "resumed" and start.step is None
+    return is_blind and any(entry.event == "stopped" for entry in mail.journal)
+
+
 def _of_attempt(mail: Mail, journal: Sequence[Entry]) -> Iterator[Entry]:
     return (entry for entry in journal if entry.attempt == mail.attempt)

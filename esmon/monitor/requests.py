@@ -9,6 +9,7 @@ from esmon.errors import EsmonError
 from esmon.logs.library import Library
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import RunSnapshot
+from esmon.series import Run
 
 LAST_FLUSH_SECONDS = 300  # after its receipt; tensorboardX may hold points back for two minutes
 
@@ -17,9 +18,7 @@ def mailbox_of(path: Path) -> Mailbox:
     """The mailbox of the one run at `path`. A folder of many runs is refused, not stopped wholesale."""
     if (mailbox := Mailbox(path)).read().card:
         return mailbox
-    library = Library([path], once=True)
-    library.refresh()
-    paths = list(dict.fromkeys(run.path for run in library.runs.values()))
+    paths = list(dict.fromkeys(run.path for run in _runs_at(path)))
     if not paths:
         if mailbox.read().request:
             return mailbox
@@ -33,11 +32,9 @@ def outlived_receipt(mailbox: Mailbox, path: Path) -> Receipt | None:
     """The receipt, if a job with no card has logged at `path` long after it, by the file system's clock."""
     if not (receipt := mailbox.read().receipt):
         return None
-    library = Library([path], once=True)
-    library.refresh()
-    logged = max((run.modified or 0 for run in library.runs.values()), default=0)
+    logged = max((run.modified or 0 for run in _runs_at(path)), default=0)
     with suppress(FileNotFoundError):  # a new job has just removed it
-        signed = next(file for file in mailbox.paths if file.name.endswith(RECEIPT)).stat().st_mtime
+        signed = mailbox.path_of(RECEIPT).stat().st_mtime
         return receipt if logged > signed + LAST_FLUSH_SECONDS else None
     return None
 
@@ -58,12 +55,14 @@ def make(mailbox: Mailbox, due: Request | Cut, run: RunSnapshot, stale: Request 
 def ask(mailbox: Mailbox, reason: str, mail: Mail | None = None) -> str:
     """Request a person's stop, and say in a phrase what came of it."""
     mail = mail or mailbox.read()
-    if mail.receipt:
+    if mail.receipt and mail.receipt.state != "interrupted":  # which may be waiting in a queue
         return f"already {mail.receipt.state or 'finished'}"
     try:
         is_new = mailbox.post(Request(mail.attempt, reason=reason))
     except OSError as error:
         raise EsmonError(f"{mailbox.stop_path} could not be written: {error.strerror}") from None
+    if mail.receipt:
+        return "interrupted; it will stop if it is resumed"
     return "stop requested" if is_new else "stop already requested"
 
 
@@ -78,3 +77,9 @@ def cancel(mailbox: Mailbox) -> str:
         raise EsmonError(f"{mailbox.stop_path} could not be removed: {error.strerror}") from None
     mailbox.note(Entry("cancelled", attempt=mail.attempt))
     return "request cancelled"
+
+
+def _runs_at(path: Path) -> list[Run]:
+    library = Library([path], once=True)
+    library.refresh()
+    return list(library.runs.values())

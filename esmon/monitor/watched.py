@@ -12,8 +12,9 @@ from esmon.control.messages import Cut, Request
 from esmon.judge import judge
 from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding, Metric, Verdict
-from esmon.monitor.history import last_firing
+from esmon.monitor.history import is_resumed_blindly, last_firing
 from esmon.monitor.occupant import Occupant, pulseless
+from esmon.monitor.respite import Respite
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.state import declared_by, describe, finding_of
 from esmon.series import Run, Series
@@ -28,6 +29,7 @@ class Watched:
         self.job = Occupant(run, now)
         self.exempt = False
         self.snapshot: RunSnapshot | None = None
+        self._respite = Respite()
         self._pinned: Metric | None = None
         self._pinned_under: object = None
         self._verdict = Verdict()
@@ -52,7 +54,9 @@ class Watched:
         mail, pace = self._mail(now), self._pace()
         alive = not mail.receipt and job.pulse.is_alive(pace, now)
         self._has_ended = bool(mail.receipt) or not (alive or job.may_yet_show_life(now))
-        self._judge(rule, self._declared(mail), now, exact)
+        fired = last_firing(mail, job.own_journal)
+        self._respite.see(job.run, mail, alive, fired is not None or is_resumed_blindly(mail))
+        self._judge(rule, self._declared(mail, fired), now, exact)
         if armed and not self._pinned and (series := self._evaluations()):
             self._pinned = self._verdict.metric if np.any(series.values != series.values[0]) else None
         silence = job.pulse.silence(pace, now) if alive else None
@@ -110,8 +114,8 @@ class Watched:
         is_stale = was_earlier and mail.request and mail.request.automatic
         return replace(mail, request=None) if is_stale else mail
 
-    def _declared(self, mail: Mail) -> Declared:
-        """A request that was taken back, or honoured by a job with no card, buys full patience again."""
+    def _declared(self, mail: Mail, fired: int | None) -> Declared:
+        """`fired`: the step at which the rule last asked this job to stop."""
         declared = declared_by(mail, self._has_ended)
         written = self.job.written
         if (left := written.card) and not mail.card and not written.receipt:
@@ -119,10 +123,11 @@ class Watched:
             declared = replace(declared, patience_from=left.patience_from, cuts=left.cuts)
             if left.metric in self.job.run.series:
                 declared = replace(declared, metric=left.metric, mode=left.mode)
-        step = None if mail.stage or mail.receipt else last_firing(mail, self.job.own_journal)
-        if step is None:
+        if mail.stage or mail.receipt:
             return declared
-        return replace(declared, patience_from=max(step, declared.patience_from or step))
+        metric = self._verdict.metric
+        steps = (declared.patience_from, fired, self._respite.last_step(metric.name) if metric else None)
+        return replace(declared, patience_from=max((s for s in steps if s is not None), default=None))
 
     def _judge(self, rule: Rule, declared: Declared, now: float, exact: bool) -> None:
         run, earlier = self.job.run, self._judged_run

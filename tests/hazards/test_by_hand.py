@@ -61,3 +61,14 @@ def test_the_demo_leaves_no_process_and_no_folder(stage, number):
     assert "Traceback" not in demo.said()
     assert not any(is_running(job.pid) for job in jobs)
     assert not list(scratch.iterdir())
+
+
+def test_a_job_that_waits_in_a_queue_stops_when_it_comes_back(stage):
+    job = stage.trainee()
+    process = stage.start(job.command())
+    job.train(1)
+    process.terminate()
+    process.wait(60)
+    stage.start([*ESMON, "stop", job.folder]).await_line("it will stop if it is resumed")
+    assert stage.start(job.command("resume")).wait(60) == 0
+    assert job.mail.receipt.state == "stopped"

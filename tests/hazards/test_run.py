@@ -122,7 +122,7 @@ def test_a_job_that_improves_in_the_grace_time_goes_on(stage):
     assert not job.mail.receipt
 
 
-def test_a_persons_stop_works_also_where_an_earlier_job_left_its_files(stage, esmon):
+def test_a_persons_stop_works_also_where_an_earlier_job_left_its_files(stage):
     job = stage.trainee()
     job.turn_on("end")
     stage.start(job.command()).wait(60)
@@ -131,8 +131,8 @@ def test_a_persons_stop_works_also_where_an_earlier_job_left_its_files(stage, es
     process = stage.run(job.folder, job.command("bare"), "--grace", 0)
     wait_for(lambda: not job.mail.receipt, 60)
     job.train(3 * PATIENCE)
-    status, said, _ = esmon("stop", job.folder, "--wait")
-    assert (status, said.splitlines()[-1]) == (0, f"{job.folder}: stopped; nothing restored")
+    asker = stage.start([*ESMON, "stop", job.folder, "--wait"])
+    assert (asker.wait(60), asker.said().splitlines()[-1]) == (0, f"{job.folder}: stopped; nothing restored")
     assert process.wait(60) == 128 + signal.SIGINT
 
 
@@ -188,11 +188,12 @@ def test_the_job_can_use_the_terminal_and_be_suspended(stage):
     os.close(its_end)
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="needs torchrun")
-def test_no_worker_outlives_a_torchrun_that_is_killed(stage, monkeypatch):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--no-python"]
+def test_no_worker_outlives_a_torchrun_that_is_killed(stage):
+    if not find_spec("torch"):
+        pytest.skip("needs torchrun")
     # They meet in a file, so that nothing listens on the network.
-    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
+    python = ["env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", sys.executable]
+    torchrun = [*python, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--no-python"]
     meeting = ["--rdzv-backend", "c10d", "--rdzv-conf", "store_type=file", "--rdzv-endpoint", "meeting"]
     worker = shell("echo $PPID > agent; sleep 600 & echo $! > worker$RANK; wait")
     process = stage.run(stage.runs, [*torchrun, *meeting, *worker])

@@ -7,6 +7,7 @@ from dataclasses import replace
 import eventfiles as ev
 import pytest
 
+import esmon
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt, Request
 from esmon.judge.verdict import Finding
@@ -152,6 +153,38 @@ def test_a_cancel_holds_in_a_run_that_once_restarted(scene):
     requests.ask(scene.mailbox, "seconded")
     requests.cancel(scene.mailbox)
     assert scene.log(2, name=LATER_FILE).state is State.WAITING
+
+
+def waits_its_full_patience(scene, **options):
+    return [scene.log(2, **options).state for _ in range(2)] == [State.WAITING, State.REQUESTED]
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_request_that_is_taken_back_late_still_buys_full_patience(scene, is_restarted):
+    scene.log(1), scene.watch(), scene.log(2, 2), scene.log(2, 2, 2)
+    requests.cancel(scene.mailbox)
+    if is_restarted:
+        scene.watch()
+    assert waits_its_full_patience(scene)
+
+
+def test_a_job_with_no_card_that_is_resumed_from_before_its_stop_gets_full_patience(scene):
+    scene.log(1), scene.watch(), scene.log(2, 2), scene.log(2, 2, 2)
+    scene.mailbox.remove_request()
+    scene.step = 4
+    assert waits_its_full_patience(scene, name=LATER_FILE)
+
+
+@pytest.mark.parametrize(("resume", "is_watched"), [(True, True), (True, False), (False, True)])
+def test_a_job_that_never_tells_its_step_gets_full_patience_after_a_stop(scene, resume, is_watched):
+    with esmon.Job(scene.folder) as job:
+        scene.log(1), scene.watch()
+        scene.mailbox.stop_path.touch()
+        assert job.should_stop()
+    scene.log(2, 2, 2)  # a late flush
+    with esmon.Job(scene.folder, resume):
+        scene.wait(0) if is_watched else scene.watch()
+        assert waits_its_full_patience(scene)
 
 
 @pytest.mark.parametrize("is_removed", [False, True])
