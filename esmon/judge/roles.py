@@ -79,6 +79,8 @@ class Roles:
 
     def _default(self, test_is_validation: bool) -> tuple[str, str]:
         ranked, source = self._ranked("val"), "validation"
+        # A job that has just started afresh will log again what it logged before.
+        ranked = ranked or self._rank("val", with_superseded=True)
         if not ranked and (tests := self._ranked("test")):
             if not test_is_validation:
                 raise Refusal(_not_by_test(tests[0]))
@@ -103,9 +105,10 @@ class Roles:
             self._rankings[split] = self._rank(split)
         return self._rankings[split]
 
-    def _rank(self, split: Split) -> list[str]:
+    def _rank(self, split: Split, with_superseded: bool = False) -> list[str]:
         names = [name for name, role in self.of.items() if role.split == split and _is_whole_figure(role)]
-        found = {name: self._run.series[name].current for name in names}
+        logged = self._run.series
+        found = {name: logged[name] if with_superseded else logged[name].current for name in names}
         found = {name: series for name, series in found.items() if _is_plausible(series, self.of[name])}
         longest = max(map(len, found.values()), default=0)
 

@@ -52,7 +52,7 @@ class LogFile:
 
     @property
     def passed_over(self) -> str | None:
-        return self._reader.passed_over if isinstance(self._reader, TableReader) else None
+        return self._reader.passed_over if isinstance(self._reader, TableReader | DocumentReader) else None
 
     def refresh(self) -> bool:
         """Read what is new, and return whether the contents or the problems changed."""
@@ -109,7 +109,7 @@ class LogFile:
                 unfit = lesson.unfit
                 self._forget(unfit)
             except IsDocument:
-                self._reader = DocumentReader(unfit, expected=False)
+                self._reader = DocumentReader(unfit, expected=self._named)
         if not self._once:
             self._fingerprint = self._fingerprint_of(file)
 

@@ -14,6 +14,7 @@ from esmon.vocabulary import role_of, split_named
 
 # Sub-folders that hold some of their parent's log, where the parent has one.
 _ANNEX = re.compile(r"\d{9,}\.\d+|hparams?|tb|tensorboard|tb_logs|logs?|summaries|vis_data", re.I)
+_SPLIT_AFFIX = re.compile(r"^(?:train|e?val)[a-z]*[-_.]|[-_.](?:train|e?val)[a-z]*$", re.I)
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 
 
@@ -28,16 +29,19 @@ def group(root: Path, files: Files, carded: set[Path]) -> list[Layout]:
             tables[path.parent].append(path)
     _keep_latest_checkpoint(root, tables)
 
-    homes, summaries = {}, set()
+    homes, annexes, unsplit = {}, set(), set()
     for folder in events.keys() | tables.keys():
         tags = {tag for path in events.get(folder, []) + tables.get(folder, []) for tag in files[path].counts}
         homes[folder] = _home(root, folder, tags)
         if tags and all(tag.startswith("hparam") for tag in tags):  # `add_hparams`, with any `run_name`
-            summaries.add(folder)
+            annexes.add(folder)
+        if _SPLIT_AFFIX.search(folder.name) and not any(role_of(tag).split for tag in tags):
+            unsplit.add(folder)
+    _join_halves(root, homes, unsplit, events)
     with_log = {home for home, _ in homes.values()}
     with_events = {homes[folder][0] for folder in events}
     for folder, (home, prefix) in list(homes.items()):
-        if (_ANNEX.fullmatch(home.name) or home in summaries) and home != root and home.parent in with_log:
+        if (_ANNEX.fullmatch(home.name) or home in annexes) and home != root and home.parent in with_log:
             homes[folder] = home.parent, (f"{home.name}/" if home.parent in with_events else "") + prefix
     dated = {folder: [files[path] for path in paths] for folder, paths in events.items() if folder != root}
     for earlier, latest in resumed_folders(dated).items():
@@ -66,6 +70,7 @@ def may_join_parent(name: str) -> bool:
         or _ANNEX.fullmatch(name)
         or _CHECKPOINT.fullmatch(name)
         or DATED.match(name)
+        or _SPLIT_AFFIX.search(name)
         or split_named(name)
     )
 
@@ -87,6 +92,22 @@ def _home(root: Path, folder: Path, tags: set[str]) -> tuple[Path, str]:
         if folder != root
         else (folder, f"{folder.name}/" * (split != "train"))
     )
+
+
+def _join_halves(
+    root: Path, homes: dict[Path, tuple[Path, str]], unsplit: set[Path], events: Mapping[Path, list[Path]]
+) -> None:
+    """`a_val/` is part of `a_train/` beside it, and `eval_a/` of the log above: their tags name no split."""
+    halves = {
+        (folder.parent, _SPLIT_AFFIX.sub("", folder.name), role_of(folder.name).split): folder
+        for folder in unsplit
+        if folder != root and homes[folder] == (folder, "")
+    }
+    for (parent, rest, split), folder in halves.items():
+        if split == "val" and (twin := halves.get((parent, rest, "train"))):
+            homes[folder] = twin, "val/"
+        elif split == "val" and parent in events:
+            homes[folder] = homes[parent][0], f"{folder.name}/"
 
 
 def _keep_latest_checkpoint(root: Path, tables: dict[Path, list[Path]]) -> None:

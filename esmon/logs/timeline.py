@@ -2,7 +2,7 @@
 
 Steps fall for three reasons, and only the first is a restart:
 - training goes back to a checkpoint, or to its beginning;
-- a series is logged at the batch index, which returns to its start each epoch;
+- a series is logged at the batch index, or some sum with it, which goes back each epoch;
 - an evaluation is made by itself, between two spells of training or after the last.
 """
 
@@ -92,7 +92,7 @@ class Timeline:
         """The series that best shows where validation is: the one with the plainest name."""
         roles = {name: role for name in self.names if (role := role_of(name)).mode and not role.is_training}
         name = min(roles, key=lambda n: (roles[n].split != "val", len(roles[n].qualifiers)), default=None)
-        return self._trace(name) if name and roles[name].split else None
+        return self._trace(name) if name else None
 
     def _doubt(self, trace: Trace) -> str | None:
         """Why the series' last point may not speak for the job that is running now."""
@@ -143,20 +143,23 @@ class Timeline:
         return Restart(step, at, from_scratch, last + 2 * max(stride, 1), training.mark(done - 1))
 
     def _is_per_batch(self, trace: Trace) -> bool:
-        """Whether the series returns to its start while the other half of the loop carries on."""
+        """Whether the series goes back while the other half of the loop carries on."""
         if not trace.falls:
             return False
         is_training = role_of(trace.name).is_training
         other = self._validation if is_training else self._training
         if not other:
             return False
-        returns = 0
+        returns = overlaps = 0
         for fall in trace.falls[:50]:
-            if trace.steps[fall] <= trace.steps[0] and not trace.opens_file(fall):
-                since, until = other.before(trace.mark(fall - 1)), other.before(trace.mark(fall))
-                around = other.steps[max(since - 1, 0) : until + 1]
-                returns += until > 0 and len(around) > 1 and bool((np.diff(around) > 0).all())
-        return returns >= (1 if is_training else 2)
+            since, until = other.before(trace.mark(fall - 1)), other.before(trace.mark(fall))
+            around = other.steps[max(since - 1, 0) : until + 1]
+            if trace.opens_file(fall) or not until or len(around) < 2 or (np.diff(around) <= 0).any():
+                continue
+            returns += trace.steps[fall] <= trace.steps[0]
+            # `epoch * n + batch` with too small an n: a true restart would have evaluated that step again.
+            overlaps += until < len(other) and trace.steps[fall] <= other.steps[until - 1]
+        return bool(returns >= 1 or overlaps >= 2) if is_training else bool(returns >= 2)
 
     def _superseded(self, trace: Trace, per_batch: bool, strays: Flags | None) -> Flags | None:
         if trace.always_rises and strays is None and not self.restarts:

@@ -97,6 +97,26 @@ def test_training_logged_at_the_batch_index_is_no_restart(job):
     assert (len(job.evaluations), len(current(job.run, "loss")), job.run.restarts) == (3, 13, ())
 
 
+def test_a_score_with_no_split_shows_a_batch_index_too(job):
+    for epoch in range(3):
+        job.log(0, loss=3).log(1, loss=2).log(2, loss=1).log(epoch, mAP=epoch)
+    assert current(only_run(job.folder), "mAP") == [(0, 0), (1, 1), (2, 2)]
+
+
+def test_epochs_whose_steps_overlap_are_no_restarts(job):
+    for epoch in range(4):
+        for batch in range(5):
+            job.log(3 * epoch + batch, loss=1)
+        job.log(3 * epoch + 4, val_loss=epoch)
+    assert current(only_run(job.folder), "val_loss") == [(4, 0), (7, 1), (10, 2), (13, 3)]
+
+
+def test_a_job_that_has_just_started_afresh_keeps_its_metric(job, audit):
+    job.epochs([10, 20, 30], [3, 2, 1]).start().log(0, loss=9)
+    [run] = audit(job.folder)["runs"]
+    assert (run["metric"], run["evaluations"], run["best"], run["stop"]) == ("val_loss", 0, None, None)
+
+
 def test_validation_logged_at_the_batch_index_is_not_judged(job, audit):
     for epoch in range(3):
         job.log(epoch, loss=1)

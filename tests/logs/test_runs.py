@@ -60,6 +60,14 @@ def found(*paths):
             id="like tables that are named for their losses",
         ),
         pytest.param(
+            {"a/": "loss", "a/eval_wiki/": "loss"}, {"a": "eval_wiki/loss loss"}, id="a named evaluation"
+        ),
+        pytest.param(
+            {"a_train/": "loss", "a_val/": "loss", "b_train/": "train_loss", "b_val/": "train_loss"},
+            {"a_train": "loss val/loss", "b_train": "train_loss", "b_val": "train_loss"},
+            id="a folder for each split, side by side",
+        ),
+        pytest.param(
             {"a/": "val_loss", "a/final/": "hparam/loss"},
             {"a": "final/hparam/loss val_loss"},
             id="add_hparams with a run_name",

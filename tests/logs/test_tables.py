@@ -58,6 +58,7 @@ def points(library):
         CLEAN.replace("0,", "0/2000,"),
         CLEAN.replace(",\n", ",-\n").replace(",", "  ").replace("500  1.925  -\n", ""),
         "step,phase,loss\n1000,train,9\n1000,val,0.75\n1500,val,1.125\n",
+        "step,phase,loss\n1000,Val.,0.75\n1500,val,1.125\n",
         "step,dataset,loss\n1000,train,9\n1000,val,0.75\n1500,val,1.125\n",
         "|step|val_loss|\n|:--|--:|\n|1000|0.75|\n|1500|1.125|\n",
         CLEAN.replace("step", "Step No."),

@@ -198,7 +198,7 @@ def _name(header: str, labels: tuple[tuple[str, str], ...]) -> str:
         if key in NAME_LABELS and key_of(header) == "value":
             name = text
         elif (key in SPLIT_LABELS and role_of(text).split) or (key in NAME_LABELS and split_named(text)):
-            split = f"{text}/"
+            split = text.casefold().rstrip(".") + "/"
         elif key in NAME_LABELS and role_of(text).mode and not role_of(header).mode:
             name = f"{text}/{header}"
         elif key in (*RUN_LABELS, "name", "dataset"):

@@ -30,8 +30,9 @@ class DocumentReader:
     """Reads the file whole, once. Any change calls for a new reader."""
 
     def __init__(self, unfit_axes: frozenset[str], expected: bool = True) -> None:
-        """`expected`: its name says that it is a log. Any other may be settings, or predictions."""
+        """`expected`: its name or the user says that it is a log, and not settings or predictions."""
         self._expected = expected
+        self.passed_over: str | None = None  # why the file is no log
         self.offset = 0
         self._axes = Axes(unfit_axes)
 
@@ -42,10 +43,12 @@ class DocumentReader:
             document = json.loads(os.pread(file.fileno(), size, 0) or b"{}")
             records = _records(document)
         except (ValueError, RecursionError) as error:
+            self.passed_over = f"is not a whole JSON document: {error}"
             if self._expected:
-                yield Batch(Columns({}), problems=[f"is not a whole JSON document: {error}"])
+                yield Batch(Columns({}), problems=[self.passed_over])
             return
         if not (any(map(is_row, records)) if self._expected else _are_history(records)):
+            self.passed_over = "no history of a metric in this JSON document"
             return
         rows = rows_of(records)
         if isinstance(document, dict) and "log_history" in document:

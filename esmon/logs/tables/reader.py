@@ -22,7 +22,7 @@ class TableReader:
         """`named`: the user asked for this very file, so any table in it is a log."""
         self.offset = 0
         self.passed_over: str | None = None  # why the file is no log
-        self._path, self._named = path, named
+        self._suffix, self._named = path.suffix.lower(), named
         self._axes = Axes(unfit_axes)
         self._format: Delimited | JsonLines | None = None
         self._given_up = False
@@ -62,7 +62,7 @@ class TableReader:
 
     def _recognise(self, file: BinaryIO, size: int) -> None:
         head = os.pread(file.fileno(), _HEAD_BYTES, 0)
-        named_json = self._path.suffix == ".json"  # annotations and vocabularies can be one vast line
+        named_json = self._suffix == ".json"  # annotations and vocabularies can be one vast line
         longest = LONGEST_HEAD // 16 if named_json else LONGEST_HEAD
         while len(head.splitlines()) < 3 and len(head) < min(size, longest) and b"\0" not in head:
             if len(longer := os.pread(file.fileno(), 8 * len(head), 0)) <= len(head):
@@ -75,7 +75,7 @@ class TableReader:
             self._format, self.passed_over = JsonLines(self._complain), None
             return
         # Only with cause: other documents beside a log are annotations and vocabularies, and can be huge.
-        if named_json and b"loss" in head.lower() and head.lstrip()[:1] in b"{[" and size < LONGEST_LINE:
+        if self._suffix.startswith(".json") and b"loss" in head.lower() and size < LONGEST_LINE:
             raise IsDocument
         header = None if is_json or named_json else find_header(texts)
         if header and (header.is_log or self._named):
@@ -91,10 +91,10 @@ class TableReader:
         if is_json:
             self.passed_over = "not one JSON object a line, with a step or a metric"
         self._given_up = len(lines) == MOST_TITLE_LINES or len(head) >= _HEAD_BYTES
-        if head.startswith(b"version https://git-lfs") and self._path.suffix == ".csv":
+        if head.startswith(b"version https://git-lfs") and self._suffix == ".csv":
             self._problems.append("is a Git LFS pointer; fetch the real file with `git lfs pull`")
             self._given_up = True
-        elif b"\0" in head.rstrip(b"\0") and (self._named or self._path.suffix in (".csv", ".tsv")):
+        elif b"\0" in head.rstrip(b"\0") and (self._named or self._suffix in (".csv", ".tsv")):
             self._problems.append("is not UTF-8 text (UTF-16, or a workbook?); save it as UTF-8")
             self._given_up = True
         if self._given_up:
