@@ -4,8 +4,11 @@ import os
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Entry
+from esmon.logs.discovery import is_event_file
 from esmon.logs.follow import Signature, signature
 from esmon.monitor.history import without_job
 from esmon.monitor.pulse import QUIET_SECONDS, Pulse
@@ -56,6 +59,8 @@ class Occupant:
         elif len(run.restarts) > len(old.restarts):
             self.pulse.restarted(now)
             self.forget_journal()
+        if is_news and len(run.files) > len(old.files) and not self._is_known:
+            self._before_start = old  # the new file may be another job's
         if is_news and run.progress > old.progress:
             self.pulse.logged(now)
         if run.progress >= self._most_progress:
@@ -100,12 +105,19 @@ class Occupant:
     def has_logged(self, series: Series) -> bool:
         """Whether the last current point of `series` was logged since the job last started."""
         card = self.mail.card
-        if not self.written.card and not self.written.receipt:
-            return True  # the log alone must tell, through `Series.doubt`
+        if not self._is_known and _is_one_log(self.run):
+            return True  # it tells by itself, through `Series.doubt`
         if card and card.started is not None and not self._has_moved and series.times[-1] >= card.started:
             return True
-        earlier = self._before_start.series
-        return series.name not in earlier or len(earlier[series.name]) != len(self.run.series[series.name])
+        # A series gains a prefix when another log joins its run.
+        earlier, leaf = self._before_start.series, series.name.rpartition("/")[2]
+        values = self.run.series[series.name].values
+        namesakes = (earlier[name].values for name in earlier if name.rpartition("/")[2] == leaf)
+        return not any(np.array_equal(old, values, equal_nan=True) for old in namesakes)
+
+    @property
+    def _is_known(self) -> bool:
+        return bool(self.written.card or self.written.receipt)
 
     def _see_card(self, old: Card | None, card: Card, now: float) -> None:
         if not old or (card.attempt, card.started) != (old.attempt, old.started):
@@ -114,6 +126,11 @@ class Occupant:
             self.pulse.restarted(now)
         if old and card.heartbeat != old.heartbeat:
             self.pulse.beat(now)
+
+
+def _is_one_log(run: Run) -> bool:
+    """Of several, the one that holds the metric may be an earlier job's, while another shows life."""
+    return len(run.files) == 1 or all(is_event_file(path.name) for path in run.files)
 
 
 def pulseless(mail: Mail) -> Mail:

@@ -104,6 +104,40 @@ def test_a_restarted_job_is_stopped_only_on_an_evaluation_of_its_own(tmp_path):
     assert state(monitor) is State.REQUESTED
 
 
+def tabulate(folder, first_step, *losses):
+    with (folder / "log.csv").open("a") as file:
+        file.write("" if first_step else "step,loss,val_loss\n")
+        file.writelines(f"{step},1,{loss}\n" for step, loss in enumerate(losses, first_step))
+
+
+@pytest.mark.parametrize("is_seen_growing", [False, True])
+@pytest.mark.parametrize("is_table_old", [False, True])
+def test_an_earlier_jobs_plateau_stops_no_job_that_logs_to_another_file(
+    tmp_path, is_seen_growing, is_table_old
+):
+    (tabulate if is_table_old else log)(tmp_path, 0, 1, 2)
+    monitor = watching(tmp_path, armed=False)
+    (tabulate if is_table_old else log)(tmp_path, 2, 2)
+    monitor.step()
+    monitor = monitor if is_seen_growing else watching(tmp_path, armed=False)
+    if is_table_old:
+        ev.write(tmp_path, ev.curve("loss", [9, 8]))
+    else:
+        tabulate(tmp_path, 0, 9, 8)
+    monitor.arm(True)
+    monitor.step()
+    assert "STOP" not in files_in(tmp_path)
+
+
+def test_a_run_in_two_files_is_stopped_on_its_next_evaluation(tmp_path):
+    (tmp_path / "train.csv").write_text("step,loss\n0,9\n1,8\n2,7\n")
+    (table := tmp_path / "val.csv").write_text("step,loss\n0,1\n1,2\n")
+    monitor = watching(tmp_path)
+    with table.open("a") as file:
+        file.write("2,2\n")
+    assert state(monitor) is State.REQUESTED
+
+
 def test_a_heartbeat_does_not_make_an_earlier_jobs_log_count(tmp_path):
     log(tmp_path, 0, 1, 2, 2)
     monitor = watching(tmp_path)
