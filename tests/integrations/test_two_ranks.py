@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -66,23 +65,9 @@ def play(rank, root):
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("ranks")
-    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    environment = {
-        "PYTHONPATH": paths,
-        "GLOO_SOCKET_IFNAME": "lo",
-        "OMP_NUM_THREADS": "1",
-        "MASTER_PORT": "0",
-    }
-    done = subprocess.run(
-        [sys.executable, __file__, root],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr[-5000:]
+def root(two_ranks):
+    process, root = two_ranks
+    assert process.wait(900) == 0, process.said()[-5000:]
     return root
 
 
