@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from esmon.monitor.live import Monitor
 
 _SCREEN_FLAGS = ("--auto-stop", "--ascii")
-_YOUNG_OBJECTS = 20_000  # between collections: starting up and reading make many that are no garbage
 _SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits its turn while logs are read
 
 
@@ -36,7 +35,6 @@ def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int |
 def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) -> int | None:
     encodings = {codecs.lookup(name).name for name in (locale.getencoding(), sys.stdout.encoding)}
     asked = os.environ.get("ESMON_ASCII", "").lower() not in ("", "0", "false", "no")
-    gc.set_threshold(_YOUNG_OBJECTS)
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A collection would walk through every run that was read, and hold up a key for 0.2 s.
     dashboard = Dashboard(

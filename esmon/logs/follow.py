@@ -3,20 +3,16 @@
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 from esmon.logs.events import EventReader
 from esmon.logs.ledger import Contents, Ledger
-from esmon.logs.points import Batch, Reader, Start
-from esmon.logs.tables import TableReader
-from esmon.logs.tables.axes import WrongAxis
-from esmon.logs.tables.document import DocumentReader, IsDocument, is_document
+from esmon.logs.points import Reader, Reread, Start
 
 MOST_PROBLEMS = 12
 MOST_SERIES = 100_000
-_FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 64 << 20
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 
@@ -44,6 +40,7 @@ class LogFile:
         self._named, self._once = named, once
         self._seen: Signature | None = None
         self._unreadable: str | None = None
+        self._reader = self._new_reader()
         self._forget()
 
     @property
@@ -52,7 +49,7 @@ class LogFile:
 
     @property
     def passed_over(self) -> str | None:
-        return self._reader.passed_over if isinstance(self._reader, TableReader | DocumentReader) else None
+        return self._reader.passed_over
 
     def refresh(self) -> bool:
         """Read what is new, and return whether the contents or the problems changed."""
@@ -70,20 +67,20 @@ class LogFile:
         self._seen = now
         return before != (self.contents, self.problems)
 
-    def _forget(self, unfit_axes: frozenset[str] = frozenset()) -> None:
-        self._reader: Reader
+    def _new_reader(self) -> Reader:
         if is_event_file(self.path.name):
-            self._reader = EventReader()
-        elif is_document(self.path.name):
-            self._reader = DocumentReader(unfit_axes)
-        else:
-            self._reader = TableReader(self.path, self._named, unfit_axes)
+            return EventReader()
+        from esmon.logs.tables.text import TextReader  # only when a text file is met
+
+        return TextReader(self.path, self._named)
+
+    def _forget(self) -> None:
         self._ledger = Ledger()
         self._starts: list[Start] = []
         self._problems: list[str] = []
         self._fingerprint = b""
         self._settings: Mapping[str, object] = {}
-        self._by_epoch = self._took_tail = self._refused = False
+        self._by_epoch = self._refused = False
         self.contents = Contents(self.path, {}, self._ledger)
 
     def _read(self, file: BinaryIO) -> None:
@@ -91,32 +88,28 @@ class LogFile:
         if not stat.S_ISREG(status.st_mode):
             raise OSError("it is not a plain file")
         if self._seen and (
-            self._took_tail
-            or isinstance(self._reader, DocumentReader)
+            not self._reader.can_go_on(has_grown=status.st_size > self._seen[1])
             or status.st_ino != self._seen[0]
             or status.st_size < self._reader.offset
             or self._fingerprint_of(file) != self._fingerprint
         ):
+            self._reader = self._new_reader()
             self._forget()
         # A last line with no line end is taken only from a file that nobody is writing.
         at_rest = self._once or (self._seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
-        unfit = frozenset[str]()
         while True:
             try:
                 self._take(file, status, at_rest)
                 break
-            except WrongAxis as lesson:
-                unfit = lesson.unfit
-                self._forget(unfit)
-            except IsDocument:
-                self._reader = DocumentReader(unfit, expected=self._named)
+            except Reread:
+                self._forget()
         if not self._once:
             self._fingerprint = self._fingerprint_of(file)
 
     def _take(self, file: BinaryIO, status: os.stat_result, at_rest: bool) -> None:
         if self._refused:
             return
-        for batch in self._batches(file, status.st_size, at_rest):
+        for batch in self._reader.read(file, status.st_size, at_rest):
             self._ledger.add(batch.points)
             self._starts += batch.starts
             self._problems = [*self._problems, *batch.problems][:MOST_PROBLEMS]
@@ -131,21 +124,6 @@ class LogFile:
             self.contents = Contents(
                 self.path, counts, self._ledger, starts, status.st_mtime, self._settings, self._by_epoch
             )
-
-    def _batches(self, file: BinaryIO, size: int, at_rest: bool) -> Iterator[Batch]:
-        reader = self._reader
-        if isinstance(
-            reader, EventReader
-        ):  # it yields only at the end, so limits are checked between strides
-            end, stride = reader.offset, _FIRST_STRIDE
-            while (end := end + stride) < size:
-                yield from reader.read(file, end)
-                stride = min(4 * stride, _LONGEST_STRIDE)
-        yield from reader.read(file, size)
-        if at_rest and isinstance(reader, TableReader):
-            for batch in reader.read_tail(file, size):
-                self._took_tail = True
-                yield batch
 
     def _fingerprint_of(self, file: BinaryIO) -> bytes:
         """Lightning rewrites its CSV in the same inode when a column appears; the size does not tell."""

@@ -48,10 +48,23 @@ class Batch:
     by_epoch: bool = False  # the steps are epochs
 
 
+class Reread(Exception):
+    """The reader has learnt that it misread the file: drop what it gave, and call it again."""
+
+
 class Reader(Protocol):
     """Follows one file. Whoever owns it makes a new one when the file is truncated or replaced."""
 
-    offset: int  # bytes consumed; a half-written tail lies beyond, to be read again
+    @property
+    def offset(self) -> int:
+        """Bytes consumed. A half-written tail lies beyond, to be read again."""
 
-    def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
-        """Yield what lies between `offset` and `size`."""
+    @property
+    def passed_over(self) -> str | None:
+        """Why the file is no log."""
+
+    def can_go_on(self, has_grown: bool) -> bool:
+        """Whether it can take up a file that has changed, given that both ends of what it read are intact."""
+
+    def read(self, file: BinaryIO, size: int, at_rest: bool) -> Iterator[Batch]:
+        """Yield what lies between `offset` and `size`. `at_rest`: nobody is writing to the file."""

@@ -17,7 +17,8 @@ class Narrator:
     def __init__(self, in_full: bool = True, known: Snapshot | None = None) -> None:
         self._in_full = in_full
         self._known = known or Snapshot()
-        self._told: set[tuple[str, str]] = set()  # a finding near its threshold comes and goes
+        # A finding near its threshold comes and goes.
+        self._told = {(run.run.name, each.code) for run in self._known.runs for each in run.verdict.findings}
 
     def changes(self, new: Snapshot) -> Iterator[str]:
         old, self._known = self._known, new

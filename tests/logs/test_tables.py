@@ -1,5 +1,6 @@
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -230,6 +231,17 @@ def test_the_bulk_reader_agrees_with_the_careful_one(lines):
         patch.setattr(delimited, "BULK_BYTES", 0)
         bulk = read(Path(folder))
         assert (points(bulk), bulk.problems) == (points(careful), careful.problems)
+
+
+def test_a_table_edited_in_the_middle_is_read_again(tmp_path):
+    text = "step,loss\n" + "".join(f"{step},1\n" for step in range(300))
+    (tmp_path / "log.csv").write_text(text)
+    library = Library([tmp_path])
+    library.refresh()
+    time.sleep(0.05)  # past a tick of the file system's clock
+    (tmp_path / "log.csv").write_text(text.replace("\n150,1", "\n150,7"))
+    library.refresh()
+    assert library.runs[tmp_path.name].series["loss"].values.max() == 7
 
 
 def test_a_long_live_log_keeps_every_point_and_earlier_views_stay_as_they_were(tmp_path):

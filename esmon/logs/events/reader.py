@@ -17,6 +17,7 @@ from esmon.logs.points import Batch, Start
 
 MAX_PROBLEMS = 10  # listed for one file
 _BATCH_WEIGHT = MAX_BLOCK * 3 // 4  # in bytes; a full block makes a batch by itself
+_FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 64 << 20
 _SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
 _ROW = np.dtype({"names": Rows._fields, "formats": ["i8", "i8", "i8", "f8", "f8"]})
 
@@ -47,6 +48,8 @@ class EventReader:
 
     def __init__(self) -> None:
         self.offset = 0
+        self.passed_over = None
+        self._size = 0  # of the file, at the last call
         self._framer = Framer()
         self._found: list[Found] = []  # framed, but in no batch yet
         self._weight = 0
@@ -56,8 +59,20 @@ class EventReader:
         self._met_non_event = False
         self._foreign: dict[str, int] = {}  # tags that other plugins have claimed, and at which offsets
 
-    def read(self, file: BinaryIO, size: int) -> Iterator[Batch]:
-        """Yield what lies between `offset` and `size`. After an OSError, the next call yields it all."""
+    def can_go_on(self, has_grown: bool) -> bool:
+        return True  # on NFS a blank tail fills in, and the size stays
+
+    def read(self, file: BinaryIO, size: int, at_rest: bool = False) -> Iterator[Batch]:
+        """Yield what lies between `offset` and `size`, in strides, so that the caller can stop at a limit."""
+        end, stride = self._size, _FIRST_STRIDE
+        self._size = size
+        while (end := end + stride) < size:
+            yield from self._read_to(file, end)
+            stride = min(4 * stride, _LONGEST_STRIDE)
+        yield from self._read_to(file, size)
+
+    def _read_to(self, file: BinaryIO, size: int) -> Iterator[Batch]:
+        """After an OSError, the next call yields all that this one would have."""
         # numpy releases the GIL, so one batch is decoded while the next is framed. The thread starts only
         # when there is more than a batch to read.
         with ThreadPoolExecutor(1) as decoder:
