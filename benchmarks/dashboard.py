@@ -116,7 +116,6 @@ def write_sweep(folder):
     for n in range(1000):
         with open(eventfiles.write(folder / f"trial{n:04}", []), "ab") as file:
             file.write(kinds[n % len(kinds)])
-        os.utime(file.name, (time.time() - 600,) * 2)  # or it would be watched closely, as if it were live
     return folder
 
 

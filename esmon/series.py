@@ -25,7 +25,7 @@ class Series:
     steps: Ints
     values: Floats  # as logged: float32 from most event files
     times: Floats  # seconds on the job's clock; NaN where the log has none
-    moments: Floats  # when each was logged: the time in event files, the row in a table
+    moments: Floats | Ints  # when each was logged: the time in event files, the row in a table
     clock: str = ""  # moments compare only between series with the same clock
     superseded: Flags | None = None  # None when every point is current
     doubt: str | None = None  # why the last current point may not speak for the job that is running now

@@ -94,6 +94,7 @@ _PHRASES = {
 }
 _SCORE_OF = {word: score for score in SCORES for word in score.words}
 _PREFERENCE = {word: place for place, word in enumerate((*_SCORE_OF, *LOSSES))}
+_SPLIT_WORDS = frozenset(SPLITS)
 _MEASURES = frozenset((*LOSSES, *LEARNING_RATES, *_SCORE_OF))
 _KNOWN = _MEASURES.union(SPLITS, FILLER)
 _ANY_PHRASE = re.compile("|".join(_PHRASES), re.I)
@@ -126,7 +127,7 @@ class Role:
 def role_of(name: str) -> Role:
     parts = [words_of(part) for part in name.split("/")]
     words = [word for part in parts for word in part]
-    split = _split(parts)
+    split = None if _SPLIT_WORDS.isdisjoint(words) else _split(parts)
     measures = sorted(_MEASURES.intersection(words), key=_precedence)
     if not measures or any(word in NOT_A_METRIC for word in words):
         return Role(split)
@@ -158,6 +159,7 @@ def split_named(name: str) -> Split | None:
     return role_of(name).split if plain else None
 
 
+@lru_cache(maxsize=1 << 12)
 def words_of(text: str) -> list[str]:
     """`valTop1Acc` and `val_top1/acc` both give val, top1, acc."""
     if _ANY_PHRASE.search(text):

@@ -85,8 +85,10 @@ def curves(folder):
 
 def run_until_killed(logdir, evaluated):
     """In a child process. Every evaluation is a new best, and both checkpoints are written all the time."""
+    from esmon.keeper import scribe
     from esmon.train import last
 
+    scribe.REST_SECONDS = 0
     last.SECONDS_AFTER_EVALUATION = last.SECONDS_IN_TRAINING = 0
     last.MOST_TIME_COPYING = float("inf")
     creep(logdir, epochs=10**6, resume=True, on_evaluation=lambda *_: evaluated.send(None))

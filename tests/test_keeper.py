@@ -280,6 +280,12 @@ def test_a_deferred_signal_lets_the_step_end_and_a_second_ctrl_c_does_not(tmp_pa
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+def test_a_deferred_signal_that_comes_after_the_last_step_is_not_lost(tmp_path, model):
+    with pytest.raises(KeyboardInterrupt), Keeper(tmp_path, model, metric="val/loss", defer_signals=True):
+        signal.raise_signal(signal.SIGINT)
+    assert mail_of(tmp_path).receipt.state == "finished"
+
+
 @pytest.mark.parametrize("first", [signal.SIGINT, signal.SIGTERM])
 def test_a_sigterm_while_an_interrupted_job_saves_its_best_loses_nothing(tmp_path, first):
     class Signalling(Model):

@@ -27,7 +27,8 @@ _SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits it
 
 
 def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int | None:
-    command = partial(plain_command, sys.argv[1:], monitor.paths, monitor.rule)
+    is_named = set(monitor.paths) <= set(map(Path, sys.argv[1:]))  # the demo's folder is gone once it ends
+    command = partial(plain_command, sys.argv[1:], monitor.rule) if is_named else None
     shell = Shell(parse_rule, lambda rule: config.save(rule, monitor.paths), command)
     return show(monitor, lambda desk: LiveActs(desk, monitor, shell), title, ascii)
 
@@ -49,14 +50,12 @@ def parse_rule(given: dict[str, str]) -> Rule:
     return Rule(**config.parsed(given))
 
 
-def plain_command(arguments: Sequence[str], paths: Sequence[Path], first: Rule, rule: Rule) -> str:
+def plain_command(arguments: Sequence[str], first: Rule, rule: Rule) -> str:
     """The command that began this watch under the rule `first`, made to go on under `rule` with no terminal.
 
     Only the settings that were edited become flags, since a flag also beats the overrides in esmon.toml.
     """
     words = list(arguments)
-    if not set(paths) <= set(map(Path, words)):  # another command opened the dashboard
-        words, first = list(map(str, paths)), Rule()
     edited = {name: value for name, value in vars(rule).items() if value != getattr(first, name)}
     flags = {f"--{name.replace('_', '-')}": name for name in edited}
     end = words.index("--") if "--" in words else len(words)

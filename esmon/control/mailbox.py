@@ -79,6 +79,8 @@ class Mailbox:
         return self._private.path / (self._prefix + name)
 
     def read(self) -> Mail:
+        if not (os.path.lexists(self.stop_path) or os.path.lexists(self._private.path)):
+            return Mail()
         problems: list[tuple[Path, str]] = []
 
         def checked(read: Callable[[], _T], path: Path) -> _T | None:

@@ -223,6 +223,8 @@ class Keeper:
         finally:
             if self._signals:
                 self._signals.release()
+        if self._signals and self._signals.received and not (error or self.interruption):
+            raise self._signals.received  # it came while the job wound up, and must still end the process
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,8 @@ from esmon.control.files import Content, Folder
 from esmon.control.troubles import Troubles
 from esmon.logs.writer import EventWriter
 
+REST_SECONDS = 0.2  # between rounds of writing: a tiny model would be saved hundreds of times a second
+
 
 class Scribe:
     """Checkpoints are written by a thread. Of several that wait under one name, only the newest is.
@@ -30,7 +32,7 @@ class Scribe:
         self._swept: set[str] = set()
         self._failure: Exception | None = None
         self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._wanted, self._closed = threading.Event(), False
+        self._wanted, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="esmon checkpoints", daemon=True)
         self._thread.start()
         if self._log.restarts:  # at once, so that nobody takes the abandoned points for this job's
@@ -62,7 +64,7 @@ class Scribe:
 
     def close(self) -> None:
         """What has not been waited for is dropped."""
-        self._closed = True
+        self._closed.set()
         self._wanted.set()
         self._thread.join()
         self._log.close()
@@ -70,12 +72,13 @@ class Scribe:
     def _work(self) -> None:
         while self._wanted.wait():
             self._wanted.clear()
-            if self._closed:
+            if self._closed.is_set():
                 return
             try:
                 self._write_waiting()
             except Exception as error:  # a state that cannot be serialised: the training thread must hear
                 self._failure = error
+            self._closed.wait(REST_SECONDS)
 
     def _write_waiting(self) -> None:
         with self._writing:

@@ -11,7 +11,7 @@ from esmon.logs.growing import Growing
 from esmon.logs.points import Column, Points, Start
 
 # A live log arrives a few points at a time, and each arrival weighs a kilobyte until it is filed by name.
-_CRUMB, _MOST_CRUMBS = 64, 24
+_CRUMB_POINTS, _CRUMB_POINTS_A_NAME, _MOST_CRUMBS = 256, 4, 24
 
 
 class Ledger:
@@ -31,7 +31,7 @@ class Ledger:
         with self._lock:
             self.counts.update(counts)
             self._batches.append(points)
-            self._crumbs += sum(counts.values()) < _CRUMB * len(counts)
+            self._crumbs += sum(counts.values()) < _CRUMB_POINTS + _CRUMB_POINTS_A_NAME * len(counts)
             if self._crumbs > _MOST_CRUMBS:
                 for name in self.counts:
                     self._filed(name)

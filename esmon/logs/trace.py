@@ -101,9 +101,7 @@ class Tapes:
                 pieces: list[Arrays] = []
                 for part in parts[-1:] if tape.columns.length else parts:
                     column = Column._make(array[-missing:] for array in part.column(name))
-                    pieces.append(
-                        (*column, part.moments(column) if timed else column.positions.astype(float))
-                    )
+                    pieces.append((*column, part.moments(column) if timed else column.positions))
                 tape.extend(pieces)
             return tape
 
@@ -112,7 +110,7 @@ class Trace:
     steps: Ints
     values: Floats
     times: Floats
-    moments: Floats
+    moments: Floats | Ints
 
     def __init__(self, name: str, parts: list[Part], timed: bool, tapes: Tapes) -> None:
         self.name = name

@@ -64,7 +64,7 @@ class Monitor:
                 paths = hints.take() if hints else set()
                 scope = schedule.begin(self._orders.are_waiting)
                 if scope is Scope.LIVE:
-                    paths |= self._roster.files_of(self._live)
+                    paths |= self._roster.files_of(self._awake())
                 snapshot = self.step(None if scope is Scope.ALL else paths, scope is not Scope.HINTED)
                 if snapshot is not published:
                     publish(published := snapshot)
@@ -89,13 +89,22 @@ class Monitor:
         return self._orders.give(lambda: setattr(self, "rule", rule))
 
     def preview(self, rule: Rule) -> Future[tuple[RunSnapshot, ...]]:
-        """Every run as it would stand under `rule`. Nothing changes."""
+        """Every run as it would stand under `rule`, judged on another thread so that no stop waits."""
+        twins = self._orders.give(lambda: [watched.twin() for watched in self._roster.watched.values()])
+        outcome: Future[tuple[RunSnapshot, ...]] = Future()
 
-        def judged() -> tuple[RunSnapshot, ...]:
-            runs = self._roster.watched.values()
-            return tuple(w.preview(self._rule_of(w, rule), time.monotonic()) for w in runs)
+        def judge_all() -> None:
+            if outcome.set_running_or_notify_cancel():
+                now = time.monotonic()
+                try:
+                    outcome.set_result(
+                        tuple(w.look(self._rule_of(w, rule), False, now) for w in twins.result())
+                    )
+                except Exception as error:
+                    outcome.set_exception(error)
 
-        return self._orders.give(judged)
+        twins.add_done_callback(lambda _: threading.Thread(target=judge_all, daemon=True).start())
+        return outcome
 
     def exempt(self, name: str, exempt: bool) -> Future[None]:
         return self._orders.give(lambda: setattr(self._named(name), "exempt", exempt))
@@ -117,7 +126,12 @@ class Monitor:
         if name not in self._roster.watched:
             raise EsmonError(f"{name}: the run is gone")
         self._live.add(watched := self._roster.watched[name])
+        watched.dozes_until = 0
         return watched
+
+    def _awake(self) -> set[Watched]:
+        now = time.monotonic()
+        return {watched for watched in self._live if watched.dozes_until <= now}
 
     def _rule_of(self, watched: Watched, rule: Rule | None = None) -> Rule:
         return rule_for(watched.job.run.name, rule or self.rule, self._overrides)
@@ -139,7 +153,7 @@ class Monitor:
             self._live = set(filter(roster.has, self._live))
             self._failures = {w: problem for w, problem in self._failures.items() if roster.has(w)}
         self._has_news |= only is None or roster.watched is not enrolled
-        for watched in touched | self._live if with_live else touched:
+        for watched in touched | self._awake() if with_live else touched:
             failure = self._failures.pop(watched, None)
             try:
                 run = self._look(watched)

@@ -8,8 +8,7 @@ import numpy as np
 
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Entry
-from esmon.logs.discovery import is_event_file
-from esmon.logs.follow import Signature, signature
+from esmon.logs.follow import Signature, is_event_file, signature
 from esmon.monitor.history import without_job
 from esmon.monitor.pulse import QUIET_SECONDS, Pulse
 from esmon.series import Run, Series
@@ -33,8 +32,8 @@ class Occupant:
         self._before_start = run  # the log as it stood when the job's present start was first seen
         self._has_moved = False  # to another host, whose clock did not stamp the earlier points
         self._earlier_entries: frozenset[Entry] = frozenset()
-        self._met = now
-        self._was_recent = run.modified is not None and time.time() - run.modified < QUIET_SECONDS
+        was_recent = run.modified is not None and time.time() - run.modified < QUIET_SECONDS
+        self.benefit_of_doubt_until = now + QUIET_SECONDS if was_recent else now
         self.check_mail(now)
 
     @property
@@ -97,7 +96,7 @@ class Occupant:
         """Only ever puts off the findings that are for ended runs, so a clock that is wrong does no harm."""
         if self.pulse.is_awaited:
             return True
-        return self._was_recent and not self.pulse.is_dead and now - self._met < QUIET_SECONDS
+        return not self.pulse.is_dead and now < self.benefit_of_doubt_until
 
     def is_rewritten(self, now: float) -> bool:
         return self._shrunk is not None and now - self._shrunk < SETTLE_SECONDS

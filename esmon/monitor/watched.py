@@ -28,6 +28,7 @@ class Watched:
     def __init__(self, run: Run, now: float) -> None:
         self.job = Occupant(run, now)
         self.exempt = False
+        self.dozes_until = 0.0  # it has shown no life yet: till then, only a change to its files matters
         self.snapshot: RunSnapshot | None = None
         self._respite = Respite()
         self._pinned: Metric | None = None
@@ -54,6 +55,7 @@ class Watched:
         mail, pace = self._mail(now), self._pace()
         alive = not mail.receipt and job.pulse.is_alive(pace, now)
         self._has_ended = bool(mail.receipt) or not (alive or job.may_yet_show_life(now))
+        self.dozes_until = 0.0 if alive or job.pulse.is_awaited else job.benefit_of_doubt_until
         fired = last_firing(mail, job.own_journal)
         self._respite.see(job.run, mail, alive, fired is not None or is_resumed_blindly(mail))
         self._judge(rule, self._declared(mail, fired), now, exact)
@@ -75,9 +77,11 @@ class Watched:
             self.snapshot = RunSnapshot(job.run, rule, verdict, mail, alive, state, why, self.exempt)
         return self.snapshot
 
-    def preview(self, rule: Rule, now: float) -> RunSnapshot:
-        """What `look` would give under another rule."""
-        return copy(self).look(rule, False, now)
+    def twin(self) -> "Watched":
+        """A copy to look at under another rule, on any thread, with no effect on this one."""
+        twin = copy(self)
+        twin.job, twin._respite = copy(self.job), copy(self._respite)
+        return twin
 
     def due(self) -> Request | Cut | None:
         """What the rule asks of the job, as of the last `look`."""
@@ -173,7 +177,7 @@ class Watched:
         if finding_of(verdict, "diverged"):
             return None
         if rule.on_plateau == "cut-lr" and mail.lr_scale < mail.applied_scale:
-            return f"the job has not taken up the rate cut to ×{mail.lr_scale:g}"
+            return f"waiting for the job to take up the rate cut to ×{mail.lr_scale:g}"
         return None
 
     def _next_scale(self, rule: Rule, mail: Mail) -> float | None:

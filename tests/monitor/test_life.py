@@ -106,7 +106,7 @@ def test_a_cut_that_no_job_takes_up_is_not_repeated_and_stops_nothing(scene):
     scene.log(1), scene.watch(on_plateau="cut-lr"), scene.log(2, 2)
     run = scene.log(2, 2, 2, 2)
     assert (run.state, run.mail.lr_scale, run.mail.request) == (State.HELD, 0.5, None)
-    assert "not taken up" in run.why
+    assert "take up the rate cut" in run.why
     assert [entry.event for entry in run.mail.journal] == ["cut"]
 
 

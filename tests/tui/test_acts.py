@@ -206,11 +206,10 @@ def test_the_editor_gives_back_every_setting_that_it_was_handed():
         ),
         ("--patience=5 'my runs'", Rule("a;b"), "'my runs' '--metric=a;b' --patience=auto"),
         ("'my runs'", replace(RULE, test_is_validation=True), "'my runs' --test-is-validation=true"),
-        ("demo", RULE, "'my runs' --patience=5"),
     ],
 )
 def test_the_command_that_outlives_the_terminal_has_the_present_rule_and_the_other_flags(
     given, rule, expected
 ):
-    command = plain_command(shlex.split(given), [Path("my runs")], RULE, rule)
+    command = plain_command(shlex.split(given), RULE, rule)
     assert command == f"nohup esmon {expected} --auto-stop --plain &"

@@ -157,26 +157,31 @@ class Layouts:
         if heads and len(long := (heads.sizes > BULKY).nonzero()[0]) > _FEW:
             unread[long] = ~are_media(stretch, heads.ends[long], heads.sizes[long])
         untried = set(self._layouts.values())
-        lessons = _FEW
+        enough = _FEW
         while len(rest := unread.nonzero()[0]):
             if heads and untried and len(rest) > _FEW:
                 yield from filter(None, (layout.table.match(stretch, heads, unread) for layout in untried))
                 untried = set()
                 continue
-            unread[rest[:lessons]] = False
-            for index in rest[:lessons].tolist():
+            # Decode until so many records in a row have taught nothing: a loop's tags have then all come by.
+            idle = 0
+            for index in map(int, rest):
+                unread[index] = False
                 data = stretch.block[stretch.bounds[index] + HEADER : stretch.bounds[index + 1] - CHECKSUM]
-                yield Single(int(stretch.offsets[index]), self._decode(data.tobytes(), untried))
-            lessons *= 2
+                event, changed = self._decode(data.tobytes())
+                yield Single(int(stretch.offsets[index]), event)
+                untried.update(filter(None, [changed]))
+                if (idle := 0 if changed else idle + 1) >= enough:
+                    break
+            enough *= 2
 
-    def _decode(self, data: bytes, changed: set[_Layout]) -> Event | None:
+    def _decode(self, data: bytes) -> tuple[Event | None, _Layout | None]:
+        """Also returns the layout that has learnt from the event, if any."""
         try:
             event = decode(data, 0, len(data))
         except MalformedError:
-            return None
-        if layout := self._learn(data, event):
-            changed.add(layout)
-        return event
+            return None, None
+        return event, self._learn(data, event)
 
     def _learn(self, data: bytes, event: Event) -> _Layout | None:
         scalars = event.scalars

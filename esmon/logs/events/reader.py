@@ -17,7 +17,7 @@ from esmon.logs.points import Batch, Start
 
 MAX_PROBLEMS = 10  # listed for one file
 _BATCH_WEIGHT = MAX_BLOCK * 3 // 4  # in bytes; a full block makes a batch by itself
-_FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 64 << 20
+_FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 256 << 20
 _SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
 _ROW = np.dtype({"names": Rows._fields, "formats": ["i8", "i8", "i8", "f8", "f8"]})
 
@@ -68,7 +68,7 @@ class EventReader:
         self._size = size
         while (end := end + stride) < size:
             yield from self._read_to(file, end)
-            stride = min(4 * stride, _LONGEST_STRIDE)
+            stride = min(32 * stride, _LONGEST_STRIDE)
         yield from self._read_to(file, size)
 
     def _read_to(self, file: BinaryIO, size: int) -> Iterator[Batch]:

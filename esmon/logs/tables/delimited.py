@@ -32,9 +32,10 @@ class Delimited:
 
     def parse(self, data: bytes, first_line: int) -> Iterator[Rows]:
         if len(data) >= BULK_BYTES and self._separator != " ":
-            sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1]
-            yield from self._with_care(sample, first_line)
-            data, first_line = data[len(sample) :], first_line + sample.count(b"\n")
+            if not self._recent:  # the first rows show the decimal mark, and which columns hold text
+                sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1]
+                yield from self._with_care(sample, first_line)
+                data, first_line = data[len(sample) :], first_line + sample.count(b"\n")
             if rows := self._in_bulk(data):
                 yield rows
                 return

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from esmon.logs.points import Batch
 from esmon.logs.tables.axes import Axes, Columns
 from esmon.logs.tables.delimited import Delimited
@@ -35,7 +37,8 @@ class TableReader:
             self._recognise(file, size)
         while self._format and not self._given_up and self.offset < size:
             data = os.pread(file.fileno(), min(LONGEST_LINE, size - self.offset), self.offset)
-            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            feed = data.rfind(b"\n")
+            end = max(feed, data.rfind(b"\r", feed + 1)) + 1
             if not end:
                 if len(data) == LONGEST_LINE and not data.endswith(b"\0"):
                     self._complain(self._line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
@@ -108,7 +111,9 @@ class TableReader:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         for rows in format.parse(data, self._line):
             yield self._axes.batch(rows)
-        self._line += data.count(b"\n")
+        self._line += int(
+            np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        )  # bytes.count is slower
         self._after_return = ends_in_return
 
     def _complain(self, line: int, message: str) -> None:
