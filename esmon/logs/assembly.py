@@ -51,7 +51,8 @@ def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = No
         for members in (layout.events, layout.tables)
     )
     timelines = [Timeline(parts, True, memory.tapes) for parts in by_writer(events) if parts]
-    timelines += [Timeline([table], False, memory.tapes) for table in tables]
+    began = (timelines[0].began_afresh if timelines and tables else None) or 0
+    timelines += [Timeline([table], False, memory.tapes, table.contents.modified < began) for table in tables]
     main, series = next((t for t in timelines if t.names), timelines[0]), _LazySeries(timelines)
     parts = [part for timeline in timelines for part in timeline.parts]
     sizes = [(name, part.contents.counts[tag]) for part in parts for name, tag in part.tags.items()]

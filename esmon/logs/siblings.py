@@ -30,7 +30,7 @@ def with_tables(run: Layout, tables: list[Member], files: Files, carded: bool) -
             yield Layout(members[0].path, tables=_named(members, files, beside_events=False))
     own = [member for key, members in families.items() if key not in rivals for member in members]
     has_events = any(files[member.path].counts for member in run.events)
-    run.tables = _named(own, files, has_events)
+    run.tables = _named(own, files, has_events, newest_first=carded)
     if own or has_events:
         yield run
 
@@ -90,15 +90,21 @@ def _is_copy(one: Contents, other: Contents) -> bool:
     )
 
 
-def _named(tables: list[Member], files: Files, beside_events: bool) -> list[Member]:
-    """The main table's columns keep their names. Any other's take its stem in front."""
+def _named(
+    tables: list[Member], files: Files, beside_events: bool, newest_first: bool = False
+) -> list[Member]:
+    """The main table's columns keep their names. Any other's take its stem in front.
+
+    `newest_first`: like tables in a job's own folder are its attempts, one after another.
+    """
 
     def roles(table: Member) -> Iterable[tuple[str | None, str | None]]:
         return ((role_of(tag).split, role_of(tag).mode) for tag in files[table.path].counts)
 
-    def fitness(table: Member) -> tuple[bool, bool, str]:
+    def fitness(table: Member) -> tuple[bool, bool, float, str]:
         is_one_row = max(files[table.path].counts.values()) == 1
-        return is_one_row, not any(split == "val" for split, _ in roles(table)), table.path.name
+        age = -files[table.path].modified if newest_first else 0
+        return is_one_row, not any(split == "val" for split, _ in roles(table)), age, table.path.name
 
     named, has_main = [], beside_events
     for table in sorted(tables, key=fitness):

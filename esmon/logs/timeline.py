@@ -34,7 +34,9 @@ class Restart(NamedTuple):
 class Timeline:
     """Files that share a clock: a run's event files, or one table."""
 
-    def __init__(self, parts: list[Part], timed: bool, tapes: Tapes) -> None:
+    def __init__(self, parts: list[Part], timed: bool, tapes: Tapes, abandoned: bool = False) -> None:
+        """`abandoned`: a later job has started afresh in other files."""
+        self._abandoned = abandoned
         self.parts, self.clash = in_order(parts)
         self.names = {name: None for part in self.parts for name in part.tags}
         self._timed, self._tapes = timed, tapes
@@ -48,6 +50,8 @@ class Timeline:
         superseded = self._superseded(
             trace, per_batch, None if per_batch or is_training else self._strays(trace)
         )
+        if self._abandoned:
+            superseded = np.ones(len(trace), bool)
         doubt = "these look like a validation's batches" if bursts else self._doubt(trace)
         if superseded is not None and superseded[-1]:
             doubt = _NOT_SINCE_START
@@ -71,6 +75,15 @@ class Timeline:
                     at = at.part.beginning if at.part and training.opens_file(fall) else at
                     found.append(self._restart(int(training.steps[fall]), at, fall))
         return sorted(found, key=lambda restart: restart.at.moment)
+
+    @property
+    def began_afresh(self) -> float | None:
+        """When these event files began, if they hold a whole job: from its first steps, with validation."""
+        training = self._training
+        if not training or len(training) < 2 or not self._validation:
+            return None
+        first, second = training.steps[:2]
+        return self.parts[0].opened if first <= second - first else None
 
     def _trace(self, name: str) -> Trace:
         if name not in self._traces:

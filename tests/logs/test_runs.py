@@ -158,6 +158,21 @@ def test_a_run_in_two_formats_counts_its_evaluations_once(tmp_path, audit):
     assert (run["metric"], run["evaluations"]) == ("val_loss", 2)
 
 
+@pytest.mark.parametrize(("steps", "kept"), [([10, 20], 0), ([910, 920], 3)])
+def test_a_table_that_ended_before_a_fresh_start_in_event_files_is_superseded(tmp_path, steps, kept):
+    make(tmp_path, {"old.csv": "epoch,val_acc\n0,0.5\n1,0.4\n2,0.3\n"})
+    os.utime(tmp_path / "old.csv", (ev.EPOCH - 60,) * 2)
+    ev.write(tmp_path, ev.curve("loss", [2, 1], steps) + ev.curve("val_loss", [2, 1], steps))
+    assert len(current(only_run(tmp_path), "old/val_acc")) == kept
+
+
+def test_of_like_tables_in_a_jobs_folder_the_latest_is_judged(tmp_path):
+    make(tmp_path, {"log1.csv": HISTORY, "log2.csv": HISTORY.replace("1,1,2", "1,1,7")})
+    os.utime(tmp_path / "log1.csv", (ev.EPOCH,) * 2)
+    Mailbox(tmp_path).write_card(Card("id"))
+    assert current(only_run(tmp_path), "val_loss") == [(0, 3), (1, 7)]
+
+
 def dated(root, second, steps):
     time = ev.EPOCH + second
     events = [
