@@ -25,7 +25,7 @@ light/bin/esmon audit logs --html page.html > /dev/null
 (light/bin/esmon demo 2>&1 || true) | grep "pip install"
 
 echo "From a git URL, with the train extra"
-environment full "$(grep ^torch== clone/constraints.txt)" "esmon[train] @ git+file://$repo"
+environment full "$(grep ^torch== clone/constraints.txt)" "esmon[train] @ git+file://localhost$repo"
 full/bin/esmon demo --plain | grep -c restored
 
 echo "Beside the oldest release of each dependency"

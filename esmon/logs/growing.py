@@ -29,11 +29,15 @@ class Growing:
             for at, (array, new) in enumerate(zip(self._arrays, piece, strict=True)):
                 kind = np.promote_types(array.dtype, new.dtype)
                 if end > len(array) or kind != array.dtype:
-                    larger = np.empty(end + end // 2, kind)
+                    larger = np.empty(end + end // 4, kind)
                     larger[:start] = array[:start]
                     self._arrays[at] = larger  # only now, as another thread may be taking a view
                 self._arrays[at][start:end] = new
             self.length = end
+
+    def mirror(self, arrays: Arrays) -> None:
+        """Stand for columns that grow elsewhere, in place of a copy of them."""
+        self._arrays, self.length = list(arrays), len(arrays[0])
 
     def first(self, count: int) -> Arrays:
         return [array[:count] for array in self._arrays]

@@ -68,9 +68,18 @@ class _Tape:
         self.rises_until = _FOR_EVER  # the first point whose step is not above the one before
         self.still_until = _FOR_EVER  # the first whose step differs from the first's
 
-    def extend(self, pieces: list[Arrays]) -> None:
+    def catch_up(self, name: str, parts: list[Part], timed: bool, missing: int) -> None:
+        def piece(part: Part, start: int) -> Arrays:
+            column = Column._make(array[start:] for array in part.column(name))
+            return (*column, part.moments(column) if timed else column.positions)
+
         first_new = max(self.columns.length, 1)
-        self.columns.extend(pieces)
+        if len(parts) == 1:
+            self.columns.mirror(piece(parts[0], 0))
+        else:
+            self.columns.extend(
+                [piece(part, -missing) for part in (parts[-1:] if self.columns.length else parts)]
+            )
         steps = self.columns.first(self.columns.length)[0]
         new, before = steps[first_new:], steps[first_new - 1 : -1]
         rises = new > before
@@ -98,11 +107,7 @@ class Tapes:
             if not tape or tape.source != source:
                 tape = self._tapes[key] = _Tape(source)
             if missing := max(0, sum(counts) - tape.columns.length):
-                pieces: list[Arrays] = []
-                for part in parts[-1:] if tape.columns.length else parts:
-                    column = Column._make(array[-missing:] for array in part.column(name))
-                    pieces.append((*column, part.moments(column) if timed else column.positions))
-                tape.extend(pieces)
+                tape.catch_up(name, parts, timed, missing)
             return tape
 
 
