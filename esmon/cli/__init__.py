@@ -70,7 +70,3 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     return status or 0
-
-
-def main() -> None:
-    sys.exit(run(sys.argv[1:]))

@@ -190,6 +190,6 @@ def test_a_file_is_no_folder(tmp_path, esmon):
 
 
 def test_without_torch_it_names_the_install_command(tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from esmon.cli import main; main()"
+    code = "import sys; sys.modules['torch'] = None; from esmon.__main__ import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "train", tmp_path], capture_output=True, text=True)
     assert done.returncode == 2 and "pip install '.[train]'" in done.stderr
