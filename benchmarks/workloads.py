@@ -6,7 +6,7 @@ import struct
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
-from esmon.logs.events.checksums import checksum
+from esmon.logs.events import checksums
 
 BEGAN = 1_750_000_000
 
@@ -32,9 +32,7 @@ def rows(rng, points, extras, evaluations=100):
 
 
 def framed(event):
-    data = event.SerializeToString()
-    length = struct.pack("<Q", len(data))
-    return b"".join((length, checksum([length]), data, checksum([data])))
+    return checksums.framed(event.SerializeToString())
 
 
 def write_events(folder, run, as_tensors=False, picture=None):

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 
-from esmon.logs.follow import is_event_file
+from esmon.logs.follow import is_event_file, open_at_once
 from esmon.logs.tables.headings import mentions_log
 
 # A folder with this many text files holds labels or samples, unless their names say otherwise.
@@ -35,10 +35,6 @@ def worth_opening(folder: str, names: list[str]) -> list[str]:
 def _may_be_logs(folder: str, names: list[str]) -> bool:
     heads = b""
     for name in names:
-        # O_NONBLOCK, lest a FIFO hang the reader.
-        with (
-            suppress(OSError),
-            open(os.open(os.path.join(folder, name), os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file,
-        ):
+        with suppress(OSError), open_at_once(os.path.join(folder, name)) as file:
             heads += file.read(_SAMPLE_BYTES) or b""
     return not heads or mentions_log(heads.decode(errors="replace"))

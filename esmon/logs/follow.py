@@ -28,6 +28,11 @@ def signature(path: str | Path) -> Signature | None:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
+def open_at_once(path: str) -> BinaryIO:
+    """A FIFO named like a log must not hang the reader."""
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+
+
 def is_event_file(name: str) -> bool:
     return "tfevents" in name and not name.startswith(".")
 
@@ -58,8 +63,7 @@ class LogFile:
             return False
         before = self.contents, list(self.problems)
         try:
-            # O_NONBLOCK, lest a FIFO named like a log hang the reader.
-            with open(os.open(self._name, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            with open_at_once(self._name) as file:
                 self._read(file)
             self._unreadable = None
         except OSError as error:

@@ -1,13 +1,12 @@
 """The event writer that jobs use: no thread and no timer, so a flushed value is in the file."""
 
-import struct
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
-from esmon.logs.events.checksums import checksum
+from esmon.logs.events.checksums import framed
 from esmon.logs.rivals import OWN_SUFFIX
 
 
@@ -54,6 +53,4 @@ class EventWriter:
                     self.path.unlink(missing_ok=True)
 
     def _add(self, event: Event) -> None:
-        data = event.SerializeToString()
-        length = struct.pack("<Q", len(data))
-        self._unwritten += length + checksum([length]) + data + checksum([data])
+        self._unwritten += framed(event.SerializeToString())

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from esmon.control.files import Folder
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import PRIVATE, Mailbox
 from esmon.errors import EsmonError
 from esmon.keeper import Ranks, on_first, writing_to
 from esmon.logs.library import Library
@@ -79,7 +79,7 @@ class Trials:
             self._logdir.mkdir(parents=True, exist_ok=True)
             folder.remove_drafts(PLAN)
             if (earlier := folder.read(PLAN)) is None:
-                if any(self._logdir.glob("*/.esmon")) or (self._logdir / ".esmon").exists():
+                if any(self._logdir.glob(f"*/{PRIVATE}")) or (self._logdir / PRIVATE).exists():
                     raise EsmonError(f"{self._logdir} already holds runs: choose another folder")
                 folder.replace(PLAN, described(plan))
             elif earlier != described(plan):

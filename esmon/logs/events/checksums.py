@@ -32,6 +32,12 @@ def checksum(pieces: Iterable[bytes]) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
 
 
+def framed(data: bytes) -> bytes:
+    """A whole record."""
+    length = struct.pack("<Q", len(data))
+    return length + checksum([length]) + data + checksum([data])
+
+
 def claimed_length(header: bytes) -> int | None:
     """The length of a record's data, or None if the header is short or fails its checksum."""
     length = header[:LENGTH]
