@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from esmon.cli import app, config
+from esmon.cli import commands, config
 from esmon.control.mailbox import Mailbox
 
 ROOT = Path(__file__).parents[1]
@@ -35,7 +35,7 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
 def test_a_command_is_accepted_and_one_that_ends_by_itself_succeeds(esmon, words):
-    app.parse_args(words if words[0] in app else ["watch", *words], exit_on_error=False)
+    commands.parse(words)
     if words[0] in ("audit", "calibrate", "export"):
         shutil.copytree(ROOT / "sample_logs", words[1])
         assert esmon(*words)[0] == ("--fail-on" in words)

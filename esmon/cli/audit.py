@@ -2,53 +2,56 @@
 
 import math
 import os
-import shutil
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from esmon.cli.options import NO_OPTIONS, Flag, Paths, RuleOptions
+from esmon.cli import options
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 
+SUMMARY = "Say where finished runs should have stopped, which step was best, and what stopping saves."
+EXAMPLES = (
+    "esmon audit runs",
+    "esmon audit runs --html audit.html --cost-per-hour 32",
+    "esmon audit runs --json --fail-on diverged",
+)
 
-def audit(
-    paths: Paths,
-    /,
-    *,
-    json: Flag = False,
-    html: Path | None = None,
-    cost_per_hour: float | None = None,
-    fail_on: Annotated[list[str] | None, Parameter(negative="")] = None,
-    rule: RuleOptions = NO_OPTIONS,
-) -> int:
-    """Say where finished runs should have stopped, which step was best, and what stopping saves.
 
-    Parameters
-    ----------
-    paths
-        Log folders or files.
-    json
-        Print JSON in place of a table.
-    html
-        Also write a self-contained page with charts to this file.
-    cost_per_hour
-        What an hour of one run costs, to turn the time saved into money.
-    fail_on
-        Exit with status 1 if a run has this finding, such as diverged. Repeat it, or use commas.
-    """
+def declare(parser: ArgumentParser) -> None:
+    options.add_paths(parser)
+    add = parser.add_argument
+    add("--json", action="store_true", help="Print JSON in place of a table.")
+    add(
+        "--html", metavar="FILE", type=Path, help="Also write a self-contained page with charts to this file."
+    )
+    add(
+        "--cost-per-hour",
+        metavar="COST",
+        type=float,
+        help="What an hour of one run costs, to turn the time saved into money.",
+    )
+    add(
+        "--fail-on",
+        metavar="CODE",
+        action="append",
+        default=[],
+        help="Exit with status 1 if a run has this finding, such as diverged. Repeat it, or use commas.",
+    )
+    options.add_rule(parser)
+
+
+def run(given: Namespace) -> int:
     from esmon.monitor import audit
     from esmon.report.progress import progress_line
 
-    codes = _codes(fail_on or [])
+    paths, html, cost_per_hour, codes = given.paths, given.html, given.cost_per_hour, _codes(given.fail_on)
     if cost_per_hour is not None and not 0 <= cost_per_hour < math.inf:
         raise EsmonError(f"--cost-per-hour must be zero or more, not {cost_per_hour}")
     if html:
         _check_page(html)
     with progress_line() as tell:
-        found = audit.audit(paths, *rule.with_settings(paths), sketch=bool(html), tell=tell)
+        found = audit.audit(paths, *options.rules(given, paths), sketch=bool(html), tell=tell)
 
     if html:
         from esmon.report.page import as_page
@@ -57,11 +60,13 @@ def audit(
             html.write_text("\n".join(as_page(found, cost_per_hour)), "utf-8")
         except OSError as error:
             raise EsmonError(f"cannot write {html}: {error.strerror}") from None
-    if json:
+    if given.json:
         from esmon.report.document import as_json
 
         print(as_json(found, cost_per_hour))
     else:
+        import shutil
+
         from esmon.report.table import as_table
 
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None

@@ -1,38 +1,41 @@
 """`esmon calibrate`: which patience and delta suit the user's own runs."""
 
-from esmon.cli.options import NO_OPTIONS, Flag, Paths, RuleOptions
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
+
+from esmon.cli import options
 from esmon.errors import EsmonError
 from esmon.settings import Delta
 
+SUMMARY = "Back-test patience and delta on old logs, and recommend a setting."
+EXAMPLES = ("esmon calibrate runs --max-regret 1%",)
 
-def calibrate(
-    paths: Paths, /, *, max_regret: str = "0.5%", json: Flag = False, rule: RuleOptions = NO_OPTIONS
-) -> None:
-    """Back-test patience and delta on old logs, and recommend a setting.
 
-    Parameters
-    ----------
-    paths
-        Log folders or files of runs that went to their end.
-    max_regret
-        How much of its best score the average run may lose by being stopped: 0.5%, or 0.005.
-    json
-        Print JSON in place of the chart and the table.
-    """
+def declare(parser: ArgumentParser) -> None:
+    options.add_paths(parser, "Log folders or files of runs that went to their end.")
+    parser.add_argument(
+        "--max-regret",
+        metavar="SHARE",
+        type=_share,
+        default="0.5%",
+        help="How much of its best score the average run may lose by being stopped. Default: %(default)s.",
+    )
+    parser.add_argument("--json", action="store_true", help="Print JSON in place of the chart and the table.")
+    options.add_rule(parser)
+
+
+def run(given: Namespace) -> None:
     from esmon.monitor import calibration
     from esmon.report.calibration import as_json, as_text
     from esmon.report.progress import progress_line
 
-    limit = _share(max_regret)
     with progress_line() as tell:
-        found = calibration.calibrate(paths, *rule.with_settings(paths), limit, tell)
-    print(as_json(found) if json else "\n".join(as_text(found)))
+        found = calibration.calibrate(given.paths, *options.rules(given, given.paths), given.max_regret, tell)
+    print(as_json(found) if given.json else "\n".join(as_text(found)))
 
 
 def _share(text: str) -> float:
-    try:
+    with suppress(EsmonError):
         if (share := Delta.parse(text).amount) < 1:
             return share
-    except EsmonError:
-        pass
-    raise EsmonError(f"--max-regret must be from 0 to under 100%, like 0.5% or 0.005, not {text!r}")
+    raise ArgumentTypeError(f"must be from 0 to under 100%, like 0.5% or 0.005, not {text!r}")

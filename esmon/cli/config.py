@@ -1,6 +1,5 @@
 """The rule's settings: flags beat ESMON_* variables, which beat esmon.toml or [tool.esmon]."""
 
-import difflib
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from esmon.cli.spelling import TRUTHS, did_you_mean, spelt
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 from esmon.settings import Delta, Override, Rule
 
 OWN_FILE, PROJECT_FILE = "esmon.toml", "pyproject.toml"
-_TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def _share(text: str) -> float:
@@ -28,12 +27,13 @@ _READERS: dict[str, tuple[Callable[[str], object], str]] = {
     "patience": (lambda text: text if text == "auto" else int(text), "'auto' or a whole number from 1"),
     "min_delta": (Delta.parse, "like 0.001 or 0.1%"),
     "warmup": (int, "a whole number"),
-    "test_is_validation": (lambda text: _TRUTHS[text.lower()], "true or false"),
+    "test_is_validation": (lambda text: TRUTHS[text.lower()], "true or false"),
     "like": (str, "a framework"),
     "on_plateau": (str, "stop or cut-lr"),
     "lr_factor": (_share, "like 0.5 or 1/10"),
     "lr_floor": (_share, "like 0.001 or 1/1024"),
 }
+NAMES = tuple(_READERS)
 
 
 def parsed(given: Mapping[str, object]) -> dict[str, Any]:
@@ -42,20 +42,24 @@ def parsed(given: Mapping[str, object]) -> dict[str, Any]:
     for key, value in given.items():
         name = key.replace("-", "_")
         if name not in _READERS:
-            near = difflib.get_close_matches(name, _READERS, n=1)
-            raise EsmonError(f"no setting {key!r}" + (f"; did you mean {_spelt(near[0])}?" if near else ""))
+            raise EsmonError(f"no setting {key!r}{did_you_mean(key, NAMES)}")
         read, wanted = _READERS[name]
         try:
             values[name] = read(str(value))
         except (ValueError, KeyError, ZeroDivisionError):
-            raise EsmonError(f"{_spelt(name)} must be {wanted}, not {value!r}") from None
+            raise EsmonError(f"{spelt(name)} must be {wanted}, not {value!r}") from None
     Rule(**values)
     return values
 
 
+def parse_rule(given: Mapping[str, object]) -> Rule:
+    """From these settings alone, with no variables and no file."""
+    return Rule(**parsed(given))
+
+
 def load(flags: Mapping[str, object], logs: Sequence[Path]) -> tuple[Rule, tuple[Override, ...]]:
     fixed: dict[str, Any] = {}
-    for name in _READERS:
+    for name in NAMES:
         if text := os.environ.get(variable := f"ESMON_{name.upper()}"):
             with _blaming(variable):
                 fixed |= parsed({name: text})
@@ -69,7 +73,7 @@ def load(flags: Mapping[str, object], logs: Sequence[Path]) -> tuple[Rule, tuple
             Override(pattern, {name: value for name, value in parsed(changes).items() if name not in fixed})
             for pattern, changes in runs.items()
         )
-        return replace(Rule(**parsed(table)), **fixed), overrides
+        return replace(parse_rule(table), **fixed), overrides
 
 
 def save(rule: Rule, logs: Sequence[Path]) -> Path:
@@ -85,12 +89,12 @@ def save(rule: Rule, logs: Sequence[Path]) -> Path:
         document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
         table: Any = document["tool"]["esmon"] if path.name == PROJECT_FILE else document
         for name, value in vars(rule).items():
-            if name != _spelt(name):
+            if name != spelt(name):
                 table.pop(name, None)
             if value == getattr(Rule, name):
-                table.pop(_spelt(name), None)
+                table.pop(spelt(name), None)
             else:
-                table[_spelt(name)] = str(value) if isinstance(value, Delta) else value
+                table[spelt(name)] = str(value) if isinstance(value, Delta) else value
         Folder(path.parent).replace(path.name, tomlkit.dumps(document).encode())
     return path
 
@@ -129,7 +133,3 @@ def _blaming(source: object) -> Iterator[None]:
         yield
     except (EsmonError, OSError, ValueError) as error:
         raise EsmonError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _spelt(name: str) -> str:
-    return name.replace("_", "-")

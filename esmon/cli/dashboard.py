@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from esmon.cli import config
+from esmon.cli.config import parse_rule, save
+from esmon.cli.spelling import flag, spelt
 from esmon.settings import Rule
 from esmon.tui.acts import Acts, LiveActs
 from esmon.tui.app import Dashboard
@@ -29,7 +30,7 @@ _SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits it
 def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int | None:
     is_named = set(monitor.paths) <= set(map(Path, sys.argv[1:]))  # the demo's folder is gone once it ends
     command = partial(plain_command, sys.argv[1:], monitor.rule) if is_named else None
-    shell = Shell(parse_rule, lambda rule: config.save(rule, monitor.paths), command)
+    shell = Shell(parse_rule, lambda rule: save(rule, monitor.paths), command)
     return show(monitor, lambda desk: LiveActs(desk, monitor, shell), title, ascii)
 
 
@@ -46,10 +47,6 @@ def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) 
     return dashboard.return_code
 
 
-def parse_rule(given: dict[str, str]) -> Rule:
-    return Rule(**config.parsed(given))
-
-
 def plain_command(arguments: Sequence[str], first: Rule, rule: Rule) -> str:
     """The command that began this watch under the rule `first`, made to go on under `rule` with no terminal.
 
@@ -57,17 +54,17 @@ def plain_command(arguments: Sequence[str], first: Rule, rule: Rule) -> str:
     """
     words = list(arguments)
     edited = {name: value for name, value in vars(rule).items() if value != getattr(first, name)}
-    flags = {f"--{name.replace('_', '-')}": name for name in edited}
+    flags = {flag(name): name for name in edited}
     end = words.index("--") if "--" in words else len(words)
     kept: list[str] = []
     given = iter(words[:end])
     for word in given:
-        flag, has_value, _ = word.partition("=")
-        if (name := flags.get(flag)) and not has_value and not isinstance(edited[name], bool):
+        option, has_value, _ = spelt(word).partition("=")
+        if (name := flags.get(option)) and not has_value and not isinstance(edited[name], bool):
             next(given, None)
-        elif not name and flag not in _SCREEN_FLAGS:
+        elif not name and option not in _SCREEN_FLAGS:
             kept.append(word)
-    for flag, name in flags.items():
-        if edited[name] is not None:
-            kept.append(f"{flag}={typed(rule).get(name, str(edited[name]).lower())}")
+    for name, value in edited.items():
+        if value is not None:
+            kept.append(f"{flag(name)}={typed(rule).get(name, str(value).lower())}")
     return f"nohup {shlex.join(['esmon', *kept, '--auto-stop', '--plain', *words[end:]])} &"

@@ -1,22 +1,26 @@
-import signal
+"""`esmon demo`: real training jobs under the armed dashboard."""
+
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from esmon.cli.options import Flag
-from esmon.cli.watch import is_plain, show, unwinding_on
+from esmon.cli import display, signals
+from esmon.cli.training import not_installed
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 
 if TYPE_CHECKING:
     from esmon.monitor.live import Monitor
 
+SUMMARY = "Train a few real models under the armed dashboard, in a scratch folder."
+EXAMPLES = ("esmon demo",)
 JOBS = {
     "lr0.005": "--lr 0.005 --epochs 80",
     "lr0.02": "--lr 0.02",
@@ -27,21 +31,18 @@ RULE = Rule(patience=5)
 _LAST_LOOK_SECONDS = 2
 
 
-def demo(*, plain: Flag = False) -> int | None:
-    """Train a few real models under the armed dashboard, in a scratch folder.
+def declare(parser: ArgumentParser) -> None:
+    help = "Print one line an event, and end when the jobs have."
+    parser.add_argument("--plain", action="store_true", help=help)
 
-    Parameters
-    ----------
-    plain
-        Print one line an event, and end when the jobs have.
-    """
+
+def run(given: Namespace) -> int | None:
     from esmon.monitor.live import Monitor
 
-    if not (find_spec("torch") and find_spec("sklearn")):
-        raise EsmonError(
-            "the demo needs torch and scikit-learn: run pip install '.[train]' in a clone of esmon"
-        )
-    with unwinding_on(signal.SIGTERM, signal.SIGHUP), ExitStack() as stack:
+    for package in ("torch", "sklearn"):
+        if not find_spec(package):
+            raise not_installed(package)
+    with signals.unwinding(), ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="esmon-demo-")))
         errors = stack.enter_context(tempfile.TemporaryFile("w+"))
         jobs = []
@@ -53,9 +54,9 @@ def demo(*, plain: Flag = False) -> int | None:
             jobs.append(stack.enter_context(job))
             stack.callback(job.kill)
         monitor = Monitor([scratch], RULE, armed=True)
-        if is_plain(plain):
+        if display.is_plain(given.plain):
             threading.Thread(target=_close_after, args=(jobs, monitor), daemon=True).start()
-        status = show(monitor, "demo", plain)
+        status = display.show(monitor, "demo", given.plain)
         if any((job.poll() or 0) > 0 for job in jobs):
             errors.seek(0)
             raise EsmonError(f"a demo job failed: {errors.read().strip().rpartition(chr(10))[2]}")

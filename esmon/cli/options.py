@@ -1,68 +1,81 @@
-"""The rule's options, which every command that judges shares."""
+"""The arguments that several commands share."""
 
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Group, Parameter
+from typing import get_args
 
 from esmon.cli import config
 from esmon.settings import Framework, Mode, Override, Rule
 
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
-Paths = Annotated[list[Path], Parameter(negative="")]
+
+def add_paths(parser: ArgumentParser, help: str = "Log folders or files.", name: str = "PATH") -> None:
+    parser.usage = f"%(prog)s {name}... [OPTIONS]"
+    parser.add_argument("paths", metavar=name, nargs="+", type=Path, help=help)
 
 
-@Parameter(name="*", group=Group("Rule"))
-@dataclass(frozen=True)
-class RuleOptions:
-    """
-    Parameters
-    ----------
-    metric
-        The series to judge. Default: the job's own, else a validation score, else a validation loss.
-    mode
-        Whether lower or higher is better. Default: from the metric's name.
-    patience
-        Evaluations in a row without an improvement, or auto (the default).
-    min_delta
-        The least gain that counts as an improvement: 0.001, or 0.1% of the best.
-    warmup
-        First evaluations that use up no patience.
-    test_is_validation
-        Allow judging by a test-set metric.
-    like
-        Reproduce that framework's own stop and best.
-    on_plateau
-        When the rule fires: stop (the default), or cut the learning rate first.
-    lr_factor
-        What each cut multiplies the rate by. Default: 0.5.
-    lr_floor
-        The share of the rate at which cutting ends. Default: 1/1024.
-    """
-
-    metric: str | None = None
-    mode: Mode | None = None
-    patience: str | None = None
-    min_delta: str | None = None
-    warmup: str | None = None
-    test_is_validation: Annotated[bool | None, Parameter(negative="")] = None
-    like: Framework | None = None
-    on_plateau: Literal["stop", "cut-lr"] | None = None
-    lr_factor: str | None = None
-    lr_floor: str | None = None
-
-    def rule(self) -> Rule:
-        """From the flags alone."""
-        return Rule(**config.parsed(self._given()))
-
-    def with_settings(self, paths: Sequence[Path]) -> tuple[Rule, tuple[Override, ...]]:
-        """From the flags, the environment and the settings file, for the logs at `paths`."""
-        return config.load(self._given(), paths)
-
-    def _given(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+def add_logdir(parser: ArgumentParser, help: str) -> None:
+    parser.usage = "%(prog)s LOGDIR [OPTIONS]"
+    parser.add_argument("logdir", metavar="LOGDIR", type=Path, help=help)
 
 
-NO_OPTIONS = RuleOptions()
+def add_ascii(parser: ArgumentParser) -> None:
+    parser.add_argument("--ascii", action="store_true", help="Draw the dashboard with ASCII characters only.")
+
+
+def add_poll(parser: ArgumentParser) -> None:
+    help = "Look every so many seconds, and do without file notifications."
+    parser.add_argument("--poll", metavar="SECONDS", type=positive_seconds, help=help)
+
+
+def add_rule(parser: ArgumentParser) -> None:
+    """Values stay as typed, and None unless given: `config` reads them, like those of variables and files."""
+    add = parser.add_argument_group("rule").add_argument
+    add(
+        "--metric",
+        metavar="NAME",
+        help="The series to judge. Default: the job's own, else a validation score, else a validation loss.",
+    )
+    add("--mode", choices=get_args(Mode), help="Whether lower or higher is better. Default: from the name.")
+    add("--patience", metavar="N", help="Evaluations in a row without an improvement, or auto (the default).")
+    add(
+        "--min-delta",
+        metavar="GAIN",
+        help="The least gain that counts as an improvement: 0.001, or 0.1%% of the best.",
+    )
+    add("--warmup", metavar="N", help="First evaluations that use up no patience.")
+    add("--test-is-validation", action="store_true", default=None, help="Allow judging by a test-set metric.")
+    add("--like", choices=get_args(Framework), help="Reproduce that framework's own stop and best.")
+    add(
+        "--on-plateau",
+        choices=("stop", "cut-lr"),
+        help="When the rule fires: stop (the default), or cut the learning rate first.",
+    )
+    add("--lr-factor", metavar="SHARE", help="What each cut multiplies the rate by. Default: 0.5.")
+    add("--lr-floor", metavar="SHARE", help="The share of the rate at which cutting ends. Default: 1/1024.")
+
+
+def rule_flags(given: Namespace) -> dict[str, object]:
+    return {name: value for name in config.NAMES if (value := getattr(given, name)) is not None}
+
+
+def rules(given: Namespace, logs: Sequence[Path]) -> tuple[Rule, tuple[Override, ...]]:
+    """From the flags, the environment and the settings file."""
+    return config.load(rule_flags(given), logs)
+
+
+def seconds(text: str) -> float:
+    return _seconds(text, zero=True)
+
+
+def positive_seconds(text: str) -> float:
+    return _seconds(text, zero=False)
+
+
+def _seconds(text: str, zero: bool) -> float:
+    with suppress(ValueError):
+        if 0 < (amount := float(text)) < math.inf or (zero and amount == 0):
+            return amount
+    raise ArgumentTypeError(f"must be a number of seconds {'from' if zero else 'above'} 0, not {text}")

@@ -1,52 +1,52 @@
+"""`esmon stop`: ask jobs to stop, and wait for their answers."""
+
 import time
+from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from esmon.cli.options import Flag, Paths
-from esmon.cli.watch import check_seconds
+from esmon.cli import options
 from esmon.control.mailbox import STOP, Mailbox
 from esmon.report.text import printable
 
 if TYPE_CHECKING:
     from esmon.monitor.answers import Awaited
 
+SUMMARY = "Ask jobs to stop and restore their best weights."
+EXAMPLES = ("esmon stop runs/a --wait", "esmon stop runs/a --cancel")
 _LOOK_SECONDS = 0.1
 
 
-def stop(
-    runs: Paths,
-    /,
-    *,
-    wait: Flag = False,
-    timeout: float = 120,
-    cancel: Flag = False,
-    reason: str = "asked by hand",
-) -> int:
-    """Ask jobs to stop and restore their best weights.
+def declare(parser: ArgumentParser) -> None:
+    options.add_paths(parser, "Each run's folder, or its log file where runs share a folder.", "RUN")
+    add = parser.add_argument
+    add(
+        "--wait",
+        action="store_true",
+        help="Wait for the jobs' receipts. The exit status is 1 unless each has stopped or finished.",
+    )
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=options.seconds,
+        default=120,
+        help="How long to wait for a job that is alive. Default: %(default)s.",
+    )
+    add("--cancel", action="store_true", help="Take a request back.")
+    add("--reason", metavar="TEXT", default="asked by hand", help="Recorded in the sentinel and the journal.")
 
-    Parameters
-    ----------
-    runs
-        Each run's folder, or its log file where runs share a folder.
-    wait
-        Wait for the jobs' receipts. The exit status is 1 unless each has stopped or finished.
-    timeout
-        Seconds to wait for a job that is alive.
-    cancel
-        Take a request back.
-    reason
-        Recorded in the sentinel and the journal.
-    """
+
+def run(given: Namespace) -> int:
     from esmon.monitor import requests
     from esmon.monitor.answers import Awaited
 
-    check_seconds("timeout", timeout, zero=True)
     awaited = {}
-    for run in runs:
-        mailbox = requests.mailbox_of(run)
-        awaited[mailbox] = Awaited(mailbox, requests.outlived_receipt(mailbox, run))
+    for path in given.paths:
+        mailbox = requests.mailbox_of(path)
+        awaited[mailbox] = Awaited(mailbox, requests.outlived_receipt(mailbox, path))
     for mailbox, job in awaited.items():
-        _say(mailbox, requests.cancel(mailbox) if cancel else requests.ask(mailbox, reason, job.mail()))
-    return 0 if cancel or not wait else _wait(awaited, timeout)
+        news = requests.cancel(mailbox) if given.cancel else requests.ask(mailbox, given.reason, job.mail())
+        _say(mailbox, news)
+    return 0 if given.cancel or not given.wait else _wait(awaited, given.timeout)
 
 
 def _wait(awaited: "dict[Mailbox, Awaited]", timeout: float) -> int:

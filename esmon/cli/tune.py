@@ -2,100 +2,93 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from esmon.cli.options import NO_OPTIONS, Flag, RuleOptions
-from esmon.cli.train import DEFAULTS, TrainingOptions, figures, flag, needing_torch
-from esmon.errors import EsmonError
+from esmon.cli import config, options, training
+from esmon.cli.spelling import flag
+from esmon.cli.training import TrainingOptions, figures, needing_torch, number
 
 if TYPE_CHECKING:
     from esmon.train.recipe import Recipe
     from esmon.train.trials import Trial
     from esmon.train.tuning import Stage
 
+SUMMARY = "Search the learning rate, then weight decay, then the batch size, and train the final model."
+EXAMPLES = ("esmon tune runs/search",)
 
-def tune(
-    logdir: Path,
-    /,
-    *,
-    epochs: int = 100,
-    resume: Annotated[Flag, Parameter(show=False)] = False,  # implied; accepted, as by `esmon train`
-    training: TrainingOptions = DEFAULTS,
-    rule: RuleOptions = NO_OPTIONS,
-) -> None:
-    """Search the learning rate, then weight decay, then the batch size, and train the final model.
 
-    Each trial is an early-stopped run in LOGDIR, which the dashboard can watch. Only the final model sees
-    the test set. Run the same command again to resume. The default task is digits.
-
-    Parameters
-    ----------
-    logdir
-        The folder for the trials.
-    epochs
-        The most passes over the training set in a trial.
-    """
-    training, rule = (
-        replace(training, task=training.task or "digits"),
-        replace(rule, patience=rule.patience or "auto"),
+def declare(parser: ArgumentParser) -> None:
+    parser.description = f"""{SUMMARY} Each trial is an early-stopped run in LOGDIR, which the dashboard can
+        watch. Only the final model sees the test set. Run the same command again to resume. The default task
+        is digits."""
+    options.add_logdir(parser, "The folder for the trials.")
+    parser.add_argument(
+        "--epochs",
+        metavar="N",
+        type=number(2, 2**31, whole=True),  # timing a trial takes two
+        default=100,
+        help="The most passes over the training set in a trial. Default: %(default)s.",
     )
-    settings = rule.rule()
-    training.check(epochs=epochs)
-    if epochs < 2:
-        raise EsmonError("--epochs must be 2 or more, so that a trial can be timed")
+    parser.add_argument("--resume", action="store_true", help=SUPPRESS)  # implied; `esmon train` has it
+    training.declare(parser)
+    options.add_rule(parser)
+
+
+def run(given: Namespace) -> None:
+    given.task, given.patience = given.task or "digits", given.patience or "auto"
+    logdir, epochs, chosen, flags = (
+        given.logdir,
+        given.epochs,
+        TrainingOptions.of(given),
+        options.rule_flags(given),
+    )
+    rule = config.parse_rule(flags)
     with needing_torch():
         from esmon.train import devices, judging, loaders, tuning
         from esmon.train.trials import FINAL, Trials
 
-        task = training.load_task(settings)
-    judging.judged(task.metrics, task.judged_by, task.mode, settings)  # a mistake must not claim the folder
-    task.new_model(training.dropout)
-    ranks = devices.join(devices.choose(training.device))
+        task = chosen.load_task(rule)
+    judging.judged(task.metrics, task.judged_by, task.mode, rule)  # a mistake must not claim the folder
+    task.new_model(chosen.dropout)
+    ranks = devices.join(devices.choose(chosen.device))
 
     def say(*lines: str) -> None:
         if ranks.rank == 0:
             print(*lines, sep="\n", flush=True)
 
     def train(recipe: "Recipe", folder: Path, test: bool) -> None:
-        recipe.run(task, folder, settings, ranks, test=test, resume=True, **training.for_fit())
+        recipe.run(task, folder, rule, ranks, test=test, resume=True, **chosen.for_fit())
 
     def show(trial: "Trial") -> None:
         say(f"{trial.name:<16}{figures({'train/loss': trial.training_loss, trial.metric: trial.best})}")
 
-    options = [*_flags(replace(training, device=None), DEFAULTS), *_flags(rule, NO_OPTIONS)]
-    trials = Trials(
-        logdir,
-        {"options": shlex.join([*options, "--epochs", str(epochs)]), "ranks": str(ranks.size)},
-        train,
-        ranks,
-        show,
-    )
+    plan = shlex.join([*_words(replace(chosen, device=None), flags), "--epochs", str(epochs)])
+    trials = Trials(logdir, {"options": plan, "ranks": str(ranks.size)}, train, ranks, show)
     examples = loaders.length(task.loader(task.train, 1, ranks))
-    start = training.recipe(task.batch_size, epochs, lr=0, weight_decay=0)
+    start = chosen.recipe(task.batch_size, epochs, lr=0, weight_decay=0)
     stages = tuning.search(start, examples, trials.run)
     final = trials.run(FINAL, stages[-1].winner.recipe)
 
     best = final.recipe
     found = ["--lr", f"{best.lr:g}", "--weight-decay", f"{best.weight_decay:g}", "--epochs", str(epochs)]
-    given = [*_flags(replace(training, batch_size=best.batch_size), DEFAULTS), *_flags(rule, NO_OPTIONS)]
+    again = _words(replace(chosen, batch_size=best.batch_size), flags)
     launcher = "esmon" if ranks.size == 1 else f"torchrun --nproc-per-node {ranks.size} -m esmon"
     say("", *_table(stages), "")
     say(f"final model: {figures({final.metric: final.best, **final.test})}")
     say(f"best weights: {logdir / FINAL / 'best.pt'}", "", "train it again with:")
-    say(f"{launcher} train {shlex.join([str(logdir / 'again'), *found, *given])}")
+    say(f"{launcher} train {shlex.join([str(logdir / 'again'), *found, *again])}")
 
 
-def _flags(options: object, defaults: object) -> list[str]:
-    """The command line that gives these options."""
-    words = []
-    for name, given in vars(options).items():
-        if given != getattr(defaults, name):
-            for value in given if isinstance(given, tuple) else [given]:
+def _words(chosen: TrainingOptions, flags: Mapping[str, object]) -> list[str]:
+    """The command line that gives these options and rule flags."""
+    defaults, words = vars(TrainingOptions()), []
+    for name, given in {**vars(chosen), **flags}.items():
+        if given != defaults.get(name, False):
+            for value in given if isinstance(given, list) else [given]:
                 words += [flag(name)] if value is True else [flag(name), str(value)]
     return words
 

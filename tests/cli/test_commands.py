@@ -76,7 +76,7 @@ def test_one_bad_file_does_not_take_the_other_runs_down(audit, runs):
         ("audit runs --mode up", "--mode"),
         ("audit runs --nope", "--nope"),
         ("runs --poll 0", "poll"),
-        ("audit", "PATHS"),
+        ("audit", "PATH"),
         ("stop runs", "holds 2 runs"),
         ("stop empty", "no run here"),
     ],

@@ -4,27 +4,26 @@ from importlib.metadata import version
 
 import pytest
 
-from esmon.cli import COMMANDS, app
+from esmon.cli import commands
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_help_with_examples_that_parse(esmon, command):
-    status, out, _ = esmon(command, "--help")
-    assert (status, "Examples" in out) == (0, True)
-    for example in COMMANDS[command]:
-        words = shlex.split(example)[1:]
-        function, *_ = app.parse_args(
-            words if words[0] == command else [command, *words], exit_on_error=False
-        )
-        assert function.__name__ == command
+@pytest.mark.parametrize("name", commands.NAMES)
+def test_each_command_has_help_that_fits_and_examples_that_parse(esmon, name):
+    status, out, _ = esmon(name, "--help")
+    assert status == 0 and max(map(len, out.splitlines())) <= 80
+    for example in out.partition("\nexamples:\n")[2].strip().split("\n"):
+        assert commands.parse(shlex.split(example)[1:])[0] is commands.module(name)
 
 
-def test_the_main_help_says_what_each_command_does(esmon):
-    assert "Ask jobs to stop" in esmon("--help")[1]
+@pytest.mark.parametrize("words", [[], ["-h"], ["--help"]])
+def test_the_main_help_says_what_each_command_does(esmon, words):
+    status, out, _ = esmon(*words)
+    assert status == 0 and "Ask jobs to stop" in out
 
 
-def test_version(esmon):
-    assert esmon("--version")[1].strip() == version("esmon")
+@pytest.mark.parametrize("words", [[], ["audit"]])
+def test_version(esmon, words):
+    assert esmon(*words, "--version") == (0, f"{version('esmon')}\n", "")
 
 
 def test_bash_completes_an_option(esmon):
