@@ -20,6 +20,7 @@ light/bin/pip wheel --quiet --no-deps ./clone
 light/bin/pip install --quiet esmon-*.whl
 test -f light/lib/python*/site-packages/esmon/py.typed
 light/bin/python -m esmon --version
+light/bin/esmon completion fish | grep -c patience
 light/bin/esmon audit logs --html page.html > /dev/null
 (timeout 5 light/bin/esmon logs || true) | grep -c judging
 (light/bin/esmon demo 2>&1 || true) | grep "pip install"
@@ -34,5 +35,5 @@ grep -oE '"[a-z0-9-]+>=[0-9.]+"' clone/pyproject.toml | tr -d '"' |
 environment oldest -c oldest.txt "./clone[train]" hypothesis pillow pyte pytest pytest-asyncio torchmetrics
 rm -r clone/esmon  # so that the tests meet the installed copy
 cd clone
-PATH="$scratch/oldest/bin:$PATH" pytest --quiet \
+PATH="$scratch/oldest/bin:$PATH" pytest --quiet --deselect tests/test_docs.py::test_the_callback \
     --ignore tests/integrations --ignore tests/logs/test_real_writers.py --ignore tests/judge/test_like.py

@@ -115,6 +115,9 @@ def test_stop_writes_nothing_into_a_run_that_has_ended(esmon, runs):
 
 def test_auditing_imports_neither_torch_nor_the_dashboard(runs):
     code = "import sys; from esmon import cli; cli.run(sys.argv[1:]); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code, "audit", runs], text=True).split()
+    modules = subprocess.check_output(
+        [sys.executable, "-c", code, "audit", runs, "--json"], text=True
+    ).split()
     assert "numpy" in modules
-    assert not {"torch", "textual", "watchdog", "polars"}.intersection(modules)
+    assert not {"torch", "textual", "watchdog", "polars", "rich", "shtab"}.intersection(modules)
+    assert not {"importlib.metadata", "esmon.cli.watch", "esmon.cli.training"}.intersection(modules)
