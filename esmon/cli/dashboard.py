@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.cli.config import parse_rule, save
-from esmon.cli.spelling import flag, spelt
+from esmon.cli.spelling import TRUTHS, flag, spelt
 from esmon.settings import Rule
 from esmon.tui.acts import Acts, LiveActs
 from esmon.tui.app import Dashboard
@@ -23,7 +23,7 @@ from esmon.tui.feed import Source
 if TYPE_CHECKING:
     from esmon.monitor.live import Monitor
 
-_SCREEN_FLAGS = ("--auto-stop", "--ascii")
+_SCREEN_FLAGS = ("--auto-stop", "--ascii", "--plain")
 _SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits its turn while logs are read
 
 
@@ -36,7 +36,7 @@ def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int |
 
 def show(source: Source, acts: Callable[[Desk], Acts], title: str, ascii: bool) -> int | None:
     encodings = {codecs.lookup(name).name for name in (locale.getencoding(), sys.stdout.encoding)}
-    asked = os.environ.get("ESMON_ASCII", "").lower() not in ("", "0", "false", "no")
+    asked = TRUTHS.get((os.environ.get("ESMON_ASCII") or "no").lower(), True)
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A collection would walk through every run that was read, and hold up a key for 0.2 s.
     dashboard = Dashboard(

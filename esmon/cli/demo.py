@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.cli import display, signals
-from esmon.cli.training import not_installed
+from esmon.cli.extra import not_installed
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING
 
-from esmon.cli.options import positive_seconds
+from esmon.cli.amounts import positive_seconds
 
 if TYPE_CHECKING:
     from esmon.monitor.hooks import Hooks

@@ -4,7 +4,7 @@ import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import closing, suppress
 
-from esmon.cli import hooks, options
+from esmon.cli import amounts, hooks, options
 from esmon.errors import EsmonError
 
 SUMMARY = "Start a job that cannot be edited, and end it when the rule fires."
@@ -24,7 +24,7 @@ def declare(parser: ArgumentParser) -> None:
     add(
         "--grace",
         metavar="SECONDS",
-        type=options.seconds,
+        type=amounts.seconds,
         default=30,
         help="How long the job has to honour the sentinel, and then between SIGINT, SIGTERM and SIGKILL. "
         "Default: %(default)s.",

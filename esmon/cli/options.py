@@ -1,13 +1,12 @@
 """The arguments that several commands share."""
 
-import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 from esmon.cli import config
+from esmon.cli.amounts import positive_seconds
 from esmon.settings import Framework, Mode, Override, Rule
 
 
@@ -64,18 +63,3 @@ def rule_flags(given: Namespace) -> dict[str, object]:
 def rules(given: Namespace, logs: Sequence[Path]) -> tuple[Rule, tuple[Override, ...]]:
     """From the flags, the environment and the settings file."""
     return config.load(rule_flags(given), logs)
-
-
-def seconds(text: str) -> float:
-    return _seconds(text, zero=True)
-
-
-def positive_seconds(text: str) -> float:
-    return _seconds(text, zero=False)
-
-
-def _seconds(text: str, zero: bool) -> float:
-    with suppress(ValueError):
-        if 0 < (amount := float(text)) < math.inf or (zero and amount == 0):
-            return amount
-    raise ArgumentTypeError(f"must be a number of seconds {'from' if zero else 'above'} 0, not {text}")

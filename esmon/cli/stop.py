@@ -4,7 +4,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from esmon.cli import options
+from esmon.cli import amounts, options
 from esmon.control.mailbox import STOP, Mailbox
 from esmon.report.text import printable
 
@@ -27,7 +27,7 @@ def declare(parser: ArgumentParser) -> None:
     add(
         "--timeout",
         metavar="SECONDS",
-        type=options.seconds,
+        type=amounts.seconds,
         default=120,
         help="How long to wait for a job that is alive. Default: %(default)s.",
     )

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.cli import config, options, training
-from esmon.cli.training import COUNT, SHARE, TrainingOptions, figures, needing_torch, number
+from esmon.cli.amounts import COUNT, SHARE, number
+from esmon.cli.extra import needing_torch
+from esmon.cli.training import TrainingOptions, figures
 from esmon.errors import EsmonError
 from esmon.report.text import printable
 

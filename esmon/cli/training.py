@@ -1,11 +1,11 @@
 """What `esmon train` and `esmon tune` share: the options that make a task and a recipe."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from esmon.cli.amounts import COUNT, SHARE, number
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 
@@ -14,23 +14,6 @@ if TYPE_CHECKING:
     from esmon.train.recipe import Recipe, Schedule
 
 DROP_AT = (20,)
-
-
-def number(low: float, high: float, whole: bool = False) -> Callable[[str], float]:
-    """Reads an option's value. A whole number may be written as 1e3."""
-
-    def read(text: str) -> float:
-        with suppress(ValueError):
-            value = int(text) if whole and text.isdecimal() else float(text)
-            if low <= value <= high and not (whole and value % 1):
-                return int(value) if whole else value
-        kind = "a whole number" if whole else "a number"
-        raise ArgumentTypeError(f"must be {kind} from {low:g} to {high:g}, not {text}")
-
-    return read
-
-
-COUNT, SHARE = number(1, 2**31, whole=True), number(0, 1)
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -139,21 +122,6 @@ class TrainingOptions:
 
     def _pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
-
-
-@contextmanager
-def needing_torch() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise not_installed(error.name) from None
-
-
-def not_installed(package: str | None) -> EsmonError:
-    return EsmonError(
-        f"training needs torch and scikit-learn, and {package} is missing: "
-        "run pip install '.[train]' in a clone of esmon"
-    )
 
 
 def figures(scores: Mapping[str, float | None]) -> str:

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.cli import config, options, training
+from esmon.cli.amounts import number
+from esmon.cli.extra import needing_torch
 from esmon.cli.spelling import flag
-from esmon.cli.training import TrainingOptions, figures, needing_torch, number
+from esmon.cli.training import TrainingOptions, figures
 
 if TYPE_CHECKING:
     from esmon.train.recipe import Recipe
@@ -40,12 +42,8 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(given: Namespace) -> None:
     given.task, given.patience = given.task or "digits", given.patience or "auto"
-    logdir, epochs, chosen, flags = (
-        given.logdir,
-        given.epochs,
-        TrainingOptions.of(given),
-        options.rule_flags(given),
-    )
+    logdir, epochs = given.logdir, given.epochs
+    chosen, flags = TrainingOptions.of(given), options.rule_flags(given)
     rule = config.parse_rule(flags)
     with needing_torch():
         from esmon.train import devices, judging, loaders, tuning
@@ -99,18 +97,10 @@ def _table(stages: "Sequence[Stage]") -> list[str]:
     for stage in stages:
         lines.append(stage.title + _race(stage))
         for trial in stage.trials:
-            recipe, seconds = (
-                trial.recipe,
-                trial.seconds_to(trial.cost if stage.target is None else stage.target),
-            )
-            numbers = (
-                recipe.lr,
-                recipe.weight_decay,
-                recipe.batch_size,
-                trial.training_loss,
-                trial.best,
-                seconds,
-            )
+            recipe = trial.recipe
+            seconds = trial.seconds_to(trial.cost if stage.target is None else stage.target)
+            tried = (recipe.lr, recipe.weight_decay, recipe.batch_size)
+            numbers = (*tried, trial.training_loss, trial.best, seconds)
             cells = (f"{value:.4g}" if math.isfinite(value) else "-" for value in numbers)
             lines.append(_row("*" if trial is stage.winner else "", trial.name, *cells))
     return lines

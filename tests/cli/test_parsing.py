@@ -72,6 +72,8 @@ def test_a_mistake_is_one_line_with_status_2(esmon, tmp_path, monkeypatch, line,
     assert (status, out, err.count("\n")) == (2, "", 1) and err.startswith(f"esmon: {message}")
 
 
-def test_the_command_that_outlives_the_terminal_replaces_flags_spelt_with_underscores():
-    command = plain_command(["a_b", "--lr_factor", "0.1", "--auto_stop"], Rule(lr_factor=0.1), Rule())
+def test_the_command_that_outlives_the_terminal_replaces_flags_however_they_were_spelt():
+    command = plain_command(
+        ["a_b", "--lr_factor", "0.1", "--auto_stop", "--plain=no"], Rule(lr_factor=0.1), Rule()
+    )
     assert command == "nohup esmon a_b --lr-factor=0.5 --auto-stop --plain &"
