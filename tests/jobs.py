@@ -1,6 +1,7 @@
 """What the tests of the job's side share."""
 
 import resource
+import signal
 import time
 from contextlib import contextmanager
 
@@ -59,6 +60,10 @@ def asking(folder, automatic=False):
 
 def cutting(folder, scale):
     return lambda: Mailbox(folder).post_cut(mail_of(folder).attempt, scale, None)
+
+
+def preempt():
+    signal.raise_signal(signal.SIGTERM)
 
 
 def raising(error):

@@ -329,7 +329,7 @@ def on_three_ranks(job):
 
 @pytest.mark.usefixtures("every_call_looks")
 def test_ranks_cut_and_stop_on_one_step_without_meeting_at_each(tmp_path, monkeypatch):
-    monkeypatch.setattr("esmon.keeper.ranks.MEETING_SECONDS", 1e6)
+    monkeypatch.setattr("esmon.keeper.accord.MEETING_SECONDS", 1e6)
     orders = {500: cutting(tmp_path, 0.5), 2000: asking(tmp_path)}
 
     def job(ranks):

@@ -57,7 +57,7 @@ class Attempt:
         self.note("started", step, evidence="resumed" if resume else None)
         self._heart = threading.Thread(target=self._keep_beating, name="esmon heartbeat", daemon=True)
         self._heart.start()
-        self._caught = signals.catch()
+        self._signals = signals.Raising()
 
     def announce(self, **changes: Any) -> None:
         """Write the card, with one more beat."""
@@ -109,7 +109,7 @@ class Attempt:
                 with self._troubles.survived("remove STOP"):
                     self._mailbox.remove_request()
         self.note(state, last_step, evidence=reason)
-        signals.release(self._caught, is_exiting=state == "interrupted")
+        self._signals.close(is_exiting=state == "interrupted")
 
     def _take_over(self, resume: bool, step: int | None) -> tuple[str, int | None, Cuts]:
         """Clear what is stale. Return this attempt's id, the step from which patience counts, its cuts."""

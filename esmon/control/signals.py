@@ -4,15 +4,15 @@ import os
 import signal
 import threading
 from collections.abc import Iterable
+from types import FrameType
 
 FATAL = (signal.SIGTERM, signal.SIGHUP)
+ENDING = (*FATAL, signal.SIGINT)
 _held: list[int] | None = None  # while a job winds up: the signals that have come meanwhile
 
 
 class Signalled(SystemExit):
     """Exits with the status that a shell gives for the signal."""
-
-    latest: "Signalled | None" = None  # unlike other exceptions, SystemExit leaves no trace for `atexit`
 
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
@@ -22,79 +22,109 @@ class Signalled(SystemExit):
         return Signalled, (signal.Signals[self.name].value,)  # ranks tell each other
 
 
-class Deferred:
-    """Until released, those signals and Ctrl-C are only noted, so that the job can finish its step and save.
+class _Handler:
+    """Stands in for the handlers of `numbers` until released.
+
+    Only the main thread can put those back. Released from another, it steps aside when it is next called.
+    """
+
+    def __init__(self, numbers: Iterable[int]) -> None:
+        self._is_released = False
+        self._replaced = {number: _in_force(number) for number in numbers if _is_main_thread()}
+        for number in self._replaced:
+            signal.signal(number, self)
+
+    def release(self) -> None:
+        self._is_released = True
+        for number in self._replaced if _is_main_thread() else ():
+            if self._is_installed(number):
+                signal.signal(number, _in_force(number))
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if not self._is_released:
+            self._heed(number, frame)
+        elif self._is_installed(number):
+            self.release()
+            signal.raise_signal(number)
+        elif callable(replaced := self._replaced[number]):  # a later handler passes the signal down
+            replaced(number, frame)
+
+    def _heed(self, number: int, frame: FrameType | None) -> None:
+        raise NotImplementedError
+
+    def _is_installed(self, number: int) -> bool:
+        return signal.getsignal(number) is self
+
+
+class Raising(_Handler):
+    """Fatal signals raise `Signalled`, unless the user, nohup or a framework has claimed them."""
+
+    def __init__(self) -> None:
+        global _held
+        _held = None  # a job before this one may have swallowed its signal
+        super().__init__(number for number in FATAL if _in_force(number) == signal.SIG_DFL)
+
+    def close(self, is_exiting: bool) -> None:
+        """A signal that was held takes effect now, unless the process is on its way out anyway."""
+        global _held
+        self.release()
+        held, _held = _held, None
+        if held and not is_exiting:
+            os.kill(os.getpid(), held[0])
+
+    def _heed(self, number: int, frame: FrameType | None) -> None:
+        if _held is not None:
+            _held.append(number)
+            return
+        hold()
+        raise Signalled(number)
+
+
+class Deferred(_Handler):
+    """The signals are only noted, so that the job can finish its step and save.
 
     A second Ctrl-C raises. A second SIGTERM does not: Slurm and torchrun each send their own.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, numbers: Iterable[int]) -> None:
         self.received: BaseException | None = None
-        self._taken = [
-            (_swap(numbers, old, self._note), old)
-            for numbers, old in (
-                (FATAL, signal.SIG_DFL),
-                (FATAL, _raise),
-                ([signal.SIGINT], signal.default_int_handler),
-            )
-        ]
-        self._pid = os.getpid()
+        self.overheard: BaseException | None = None  # on its way to the user's or a framework's own handler
+        super().__init__(number for number in numbers if _in_force(number) not in (None, signal.SIG_IGN))
 
-    def release(self) -> None:
-        for numbers, old in self._taken:
-            _swap(numbers, self._note, old if old is signal.default_int_handler else signal.SIG_DFL)
-
-    def _note(self, number: int, frame: object) -> None:
-        if os.getpid() != self._pid:  # a forked worker has nothing to save
-            self.release()
-            signal.raise_signal(number)
-        elif number != signal.SIGINT:
-            self.received = self.received or Signalled(number)
-        elif self.received:
-            raise KeyboardInterrupt
-        else:
-            self.received = KeyboardInterrupt()
-
-
-def catch() -> list[signal.Signals]:
-    """Return the signals taken over. One that the user, nohup or a framework has claimed is left alone."""
-    global _held
-    _held = None  # a job before this one may have swallowed its signal
-    return _swap(FATAL, signal.SIG_DFL, _raise)
+    def _heed(self, number: int, frame: FrameType | None) -> None:
+        news = KeyboardInterrupt() if number == signal.SIGINT else Signalled(number)
+        own = self._replaced[number]
+        if callable(own) and own is not signal.default_int_handler and not isinstance(own, Raising):
+            self.overheard = news
+            own(number, frame)
+        elif not self.received:
+            self.received = news
+        elif number == signal.SIGINT:
+            raise news
 
 
 def hold() -> None:
-    """Until `release`, none raises: the job is saving, and Slurm and `esmon run` each send their own."""
+    """Until the job is closed, none raises: it is saving, and Slurm and `esmon run` each send their own."""
     global _held
     _held = _held or []
 
 
-def release(numbers: Iterable[signal.Signals], is_exiting: bool) -> None:
-    """A signal that was held takes effect now, unless the process is on its way out anyway."""
-    global _held
-    _swap(numbers, _raise, signal.SIG_DFL)
-    held, _held = _held, None
-    if held and not is_exiting:
-        os.kill(os.getpid(), held[0])
+def _in_force(number: int) -> "signal._HANDLER":
+    handler = signal.getsignal(number)
+    while isinstance(handler, _Handler) and handler._is_released:
+        handler = handler._replaced[number]
+    return handler
 
 
-def _swap(numbers: Iterable[signal.Signals], old: object, new: "signal._HANDLER") -> list[signal.Signals]:
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    swapped = [number for number in numbers if signal.getsignal(number) == old]
-    for number in swapped:
-        signal.signal(number, new)
-    return swapped
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
-def _raise(number: int, frame: object) -> None:
-    if _held is not None:
-        _held.append(number)
-        return
-    hold()
-    Signalled.latest = Signalled(number)
-    raise Signalled.latest
+def _release_all() -> None:
+    for number in ENDING:
+        while isinstance(handler := _in_force(number), _Handler):
+            handler.release()
 
 
-# A pool ends its workers with SIGTERM, and counts on their dying at once.
-os.register_at_fork(after_in_child=lambda: release(FATAL, is_exiting=True))
+# A forked worker has nothing to save, and a pool that ends it with SIGTERM counts on its dying at once.
+os.register_at_fork(after_in_child=_release_all)

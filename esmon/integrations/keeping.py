@@ -47,10 +47,8 @@ class Keeping:
     ) -> None:
         super().__init__()
         self.logdir, self.rule = logdir, rule
-        self.metric, self.mode = (
-            metric or (rule.metric if rule else None),
-            mode or (rule.mode if rule else None),
-        )
+        self.metric = metric or (rule.metric if rule else None)
+        self.mode = mode or (rule.mode if rule else None)
         self.best: Best | None = None
         self.checkpoint: Path | None = None
         self._keeper: Keeper | None = None
@@ -70,6 +68,14 @@ class Keeping:
         self._keeper, self._cuts, self._by_folder[keeper.logdir] = keeper, cuts, self
         self.best = self.checkpoint = None
         return keeper
+
+    def _leave_if_interrupted(self) -> None:
+        """For a framework with no answer of its own to SIGTERM. Call it where no save is under way."""
+        if (keeper := self._keeper) and keeper.interruption:
+            try:
+                keeper.leave_if_interrupted()
+            finally:
+                self._close()
 
     def _finish(self) -> None:
         if keeper := self._keeper:

@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import keras
 import numpy as np
 
+from esmon.control.signals import FATAL
 from esmon.errors import EsmonError
 from esmon.integrations.keeping import Keeping
 from esmon.integrations.unwinding import when_unwound
@@ -41,16 +42,11 @@ class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._is_starting:  # only the first epoch's number tells a fresh start from a resumed one
-            self._is_starting = False
-            step, last = epoch - 1 if epoch else None, self.params["epochs"] - 1
-            keeper = self._open(
-                self._folder, KerasWeights(self.model), RateCuts(self.model), step, planned_steps=last
-            )
-            when_unwound("fit", lambda: self._keeper is keeper, self._close)
+            self._start(epoch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._keeper and self._keeper.should_stop():
-            self.model.stop_training = True
+            self._stop()
 
     def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
         if self._keeper and batch == 0 and any(each.use_ema for each in _optimizers_of(self.model)):
@@ -71,10 +67,28 @@ class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]
         else:
             keeper.log(epoch, values)
         if keeper.is_stopping:
-            self.model.stop_training = True
+            self._stop()
 
     def on_train_end(self, logs: Any = None) -> None:
+        if self._is_starting and self.params["epochs"]:  # resumed with no epoch left
+            self._start(self.params["epochs"])
         self._finish()
+
+    def _start(self, epoch: int) -> None:
+        self._is_starting = False
+        keeper = self._open(
+            self._folder,
+            KerasWeights(self.model),
+            RateCuts(self.model),
+            step=epoch - 1 if epoch else None,
+            planned_steps=self.params["epochs"] - 1,
+            defer_signals=FATAL,
+        )
+        when_unwound("fit", lambda: self._keeper is keeper, self._close)
+
+    def _stop(self) -> None:
+        self._leave_if_interrupted()  # at an orderly end, BackupAndRestore would delete its backup
+        self.model.stop_training = True
 
 
 def load_best(model: keras.Model, path: str | os.PathLike[str]) -> Best:

@@ -19,30 +19,34 @@ from torch import Tensor
 from esmon.control.signals import Signalled
 from esmon.integrations import shards
 from esmon.integrations.keeping import Keeping, refuse_sharded, stated_mode
-from esmon.keeper import Best, Keeper, on_first, pytorch
+from esmon.keeper import Best, Keeper, Weights, on_first, pytorch
 from esmon.keeper.moving import carry_over
+from esmon.keeper.workers import deaths_ignored
 
 
 class EsmonCallback(Keeping, Callback):
     __doc__ = Keeping.__doc__
 
-    _resumed: Mapping[str, Any] = {}  # this callback's part of the checkpoint
+    # This callback's part of a checkpoint while no keeper is open: as loaded, or as training left it.
+    _state: Mapping[str, Any] = {}
+    _has_started = False
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit":
+            self._state, self._has_started = {}, False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._has_started = True
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         ranks = pytorch.ranks()
         sharding = DeepSpeedStrategy | FSDPStrategy | ModelParallelStrategy
         refuse_sharded(isinstance(trainer.strategy, sharding) or ranks.size != trainer.world_size)
-        logdir, weights = self.logdir or _folder_of(trainer), pytorch.TorchWeights(pl_module, ranks)
-        logdir = ranks.share(logdir)
-        resumed, self._resumed = self._resumed, {}
-        has_trained = trainer.global_step or _step_of(trainer)
-        step = resumed.get("step", _step_of(trainer) - 1) if has_trained else None
-        best = Best(**resumed["best"]) if step is not None and resumed.get("best") else None
-        if best and self.metric in (None, best.metric):  # outside Slurm, a resumed run gets a new folder
-            on_first(ranks, lambda: carry_over(weights, Path(resumed["logdir"]), Path(logdir), best))
-        cuts = pytorch.RateCuts(trainer.optimizers)
+        logdir = Path(ranks.share(self.logdir or _folder_of(trainer)))
+        weights, cuts = pytorch.TorchWeights(pl_module, ranks), pytorch.RateCuts(trainer.optimizers)
+        step = self._state.get("step", _step_of(trainer) - 1) if _has_trained(trainer) else None
+        if step is not None and self._state:  # outside Slurm, a resumed run gets a new folder
+            on_first(ranks, lambda: self._carry_over(weights, logdir))
         keeper = self._open(logdir, weights, cuts, step, planned_steps=_last_step(trainer), ranks=ranks)
         self._ranks, self._best_is_unsaved = ranks, False
         self._losses: list[Tensor] = []
@@ -64,6 +68,8 @@ class EsmonCallback(Keeping, Callback):
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._before = dict(trainer.callback_metrics) if self._keeper else {}
         self._batches = 0
+        # Resumed within a validation, Lightning scores only as many batches as were left.
+        self._is_partial = trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.ready > 0
 
     def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self._batches += 1
@@ -74,7 +80,7 @@ class EsmonCallback(Keeping, Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Sanity checks come before the keeper opens. A stop may bring a second look at the same weights.
-        if not (keeper := self._keeper) or self._evaluated_at == _updates_of(trainer):
+        if not (keeper := self._keeper) or self._is_partial or self._evaluated_at == _updates_of(trainer):
             return
         # "step" is no figure: a module logs it to move the loggers' axis.
         fresh = {
@@ -98,23 +104,44 @@ class EsmonCallback(Keeping, Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._finish()
 
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Resumed with nothing left to train, Lightning calls neither of these.
+        if not self._has_started and _has_trained(trainer) and trainer.num_training_batches:
+            self.on_train_start(trainer, pl_module)
+            self.on_train_end(trainer, pl_module)
+
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        self._close(Signalled(signal.SIGTERM) if isinstance(exception, SIGTERMException) else exception)
+        # Slurm signals a loader's workers too, and their death may be what raises first.
+        is_preempted = trainer.received_sigterm or isinstance(exception, SIGTERMException)
+        try:
+            if is_preempted and self._keeper:
+                with deaths_ignored():
+                    self._keeper.wait()
+                    _save_last(trainer)
+        finally:
+            self._close(Signalled(signal.SIGTERM) if is_preempted else exception)
 
     def state_dict(self) -> dict[str, Any]:
         if not (keeper := self._keeper):
-            return {}
+            return dict(self._state)
         # No checkpoint gets ahead of the best. Not always: a signal's handler may call this mid-log.
         if self._best_is_unsaved:
             self._best_is_unsaved = False
             keeper.wait()
-        best = keeper.best and asdict(keeper.best)
-        return {"logdir": os.fspath(keeper.logdir), "step": keeper.step, "best": best}
+        return _state_of(keeper)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._resumed = state_dict
+        self._state = state_dict
+
+    def _carry_over(self, weights: Weights, logdir: Path) -> None:
+        known = Best(**self._state["best"]) if self._state["best"] else None
+        carry_over(
+            weights, Path(self._state["logdir"]), logdir, self.metric, known, self._state.get("attempt")
+        )
 
     def _close(self, error: BaseException | None = None) -> None:
+        if self._keeper:
+            self._state = _state_of(self._keeper)
         super()._close(error)
         for name in ("_ranks", "_before", "_losses"):  # a Trainer must stay fit to be pickled
             vars(self).pop(name, None)
@@ -138,6 +165,28 @@ class EsmonCallback(Keeping, Callback):
         if trainer.optimizers and (rate := trainer.optimizers[0].param_groups[0].get("lr")) is not None:
             values["train/lr"] = float(rate) * keeper.lr_scale
         keeper.log(_step_of(trainer), values)
+
+
+def _state_of(keeper: Keeper) -> dict[str, Any]:
+    return {
+        "logdir": os.fspath(keeper.logdir),
+        "step": keeper.step,
+        "best": keeper.best and asdict(keeper.best),
+        "attempt": keeper.job and keeper.job.card.attempt,
+    }
+
+
+def _save_last(trainer: Trainer) -> None:
+    """Where `ckpt_path="last"` finds it. Not within a validation, which Lightning cannot resume whole."""
+    saver = next((each for each in trainer.checkpoint_callbacks if isinstance(each, ModelCheckpoint)), None)
+    if saver and saver.dirpath and not trainer.validating:
+        path = os.path.join(saver.dirpath, f"{saver.CHECKPOINT_NAME_LAST}-interrupted{saver.FILE_EXTENSION}")
+        # `trainer.save_checkpoint` would wait for the other ranks, which may never come.
+        trainer.strategy.save_checkpoint(trainer._checkpoint_connector.dump_checkpoint(False), path)
+
+
+def _has_trained(trainer: Trainer) -> bool:
+    return bool(trainer.global_step or _step_of(trainer))
 
 
 def _updates_of(trainer: Trainer) -> tuple[int, int]:

@@ -7,10 +7,12 @@ from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from esmon.control.signals import FATAL
 from esmon.errors import EsmonError
 from esmon.integrations.keeping import Keeping, refuse_sharded, stated_mode
 from esmon.integrations.unwinding import when_unwound
 from esmon.keeper import Keeper, pytorch
+from esmon.keeper.workers import shielded
 
 
 class EsmonCallback(Keeping, TrainerCallback):
@@ -39,14 +41,23 @@ class EsmonCallback(Keeping, TrainerCallback):
             rule=self.rule and replace(self.rule, metric=None),
             planned_steps=state.max_steps,
             ranks=ranks,
+            defer_signals=FATAL,
         )
         when_unwound("_inner_training_loop", lambda: self._keeper is keeper, self._close)
+        loader = getattr(parts["train_dataloader"], "base_dataloader", None)  # within accelerate's wrapper
+        if loader is not None and loader.num_workers:
+            loader.worker_init_fn = shielded(loader.worker_init_fn)
+
+    def on_step_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
+        self._leave_if_interrupted()  # the Trainer has evaluated and saved the step before
 
     def on_step_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
     ) -> None:
         if (keeper := self._keeper) and keeper.should_stop(state.global_step):
-            _stop(args, control)
+            _wind_up(keeper, args, control)
 
     def on_log(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
@@ -69,7 +80,7 @@ class EsmonCallback(Keeping, TrainerCallback):
             self._evaluated_at = state.global_step
             keeper.evaluated(state.global_step, values)
             if keeper.is_stopping:
-                _stop(args, control)
+                _wind_up(keeper, args, control)
 
     def on_save(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
@@ -80,6 +91,7 @@ class EsmonCallback(Keeping, TrainerCallback):
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
     ) -> None:
+        self._leave_if_interrupted()
         # The Trainer has just loaded its own best, which after a resume may be one that we never saw.
         step, value = state.best_global_step, state.best_metric
         is_loaded = args.load_best_model_at_end and str(state.best_model_checkpoint).endswith(f"-{step}")
@@ -96,9 +108,13 @@ class EsmonCallback(Keeping, TrainerCallback):
         keeper.log(step, values)
 
 
-def _stop(args: TrainingArguments, control: TrainerControl) -> None:
-    control.should_training_stop = True
-    control.should_save |= args.save_strategy == "steps"  # as at the planned end, so that it can be resumed
+def _wind_up(keeper: Keeper, args: TrainingArguments, control: TrainerControl) -> None:
+    """A job that saves at intervals gets a checkpoint of this step, to resume from."""
+    if keeper.interruption:
+        control.should_save |= args.save_strategy in ("steps", "epoch")
+    else:
+        control.should_training_stop = True
+        control.should_save |= args.save_strategy == "steps"  # a stop ends the epoch too
 
 
 def _key_of(metric: str | None) -> str | None:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
-from esmon.control import signals
 from esmon.errors import EsmonError
 
 LOOK_SECONDS = 0.5
@@ -25,8 +24,8 @@ def when_unwound(function: str, is_open: Callable[[], bool], close: Callable[[Ba
     def settle() -> None:
         with lock:
             if is_open():
-                news = (error for error, old in zip(_uncaught(), before, strict=True) if error is not old)
-                close(next(news, None) or EsmonError(f"{function}() raised"))
+                error = _uncaught()
+                close(error if error and error is not before else EsmonError(f"{function}() raised"))
 
     def watch() -> None:
         while is_open() and (call is None or call in _stack(thread)):
@@ -47,5 +46,5 @@ def _stack(thread: int) -> list[FrameType]:
     return frames
 
 
-def _uncaught() -> tuple[BaseException | None, BaseException | None]:
-    return signals.Signalled.latest, getattr(sys, "last_value", None)
+def _uncaught() -> BaseException | None:
+    return getattr(sys, "last_value", None)

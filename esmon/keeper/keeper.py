@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -12,9 +12,11 @@ from esmon.control.files import Content
 from esmon.control.job import Job
 from esmon.control.messages import Request
 from esmon.errors import EsmonError
+from esmon.keeper.accord import Accord
 from esmon.keeper.best import Best, Weights, as_logged
 from esmon.keeper.desk import Desk
-from esmon.keeper.ranks import ALONE, Pace, Ranks, on_first
+from esmon.keeper.ranks import ALONE, Ranks, on_first
+from esmon.keeper.workers import deaths_ignored
 from esmon.settings import Mode, Rule
 
 # Kernels on a GPU may add in another order each time.
@@ -59,7 +61,8 @@ class Keeper:
         constructor if the run resumes with its rate cut. Without it, no cut is taken up.
     defer_signals
         SIGTERM, SIGHUP and a first Ctrl-C, on any rank, only make `should_stop` true and set `interruption`.
-        The job then saves what it needs to resume, and raises that. By default they raise at once.
+        The job then saves what it needs to resume, and calls `leave_if_interrupted`. A sequence names the
+        signals to defer. By default they raise at once.
 
     Attributes
     ----------
@@ -83,20 +86,15 @@ class Keeper:
         step: int | None = None,
         ranks: Ranks = ALONE,
         on_cut: Callable[[float], object] | None = None,
-        defer_signals: bool = False,
+        defer_signals: bool | Sequence[int] = False,
     ) -> None:
-        if rule:
-            if rule.on_plateau == "cut-lr" and not on_cut:
-                raise EsmonError("this job cannot cut its learning rate")
-            if len({metric, rule.metric} - {None}) > 1 or len({mode, rule.mode} - {None}) > 1:
-                raise EsmonError("metric and mode must agree with the rule's")
-            metric, mode = metric or rule.metric, mode or rule.mode
+        if rule and rule.on_plateau == "cut-lr" and not on_cut:
+            raise EsmonError("this job cannot cut its learning rate")
+        metric, mode = _judged(metric, mode, rule)
         step = step if resume else None
-        self.logdir, self.step, self.lr_scale = Path(logdir).absolute(), step or 0, 1.0
-        self.request: Request | None = None
-        self.interruption: BaseException | None = None
+        self.logdir, self.step = Path(logdir).absolute(), step or 0
         self.checkpoint: Path | None = None
-        self._weights, self._ranks, self._on_cut, self._pace = weights, ranks, on_cut, Pace()
+        self._weights, self._ranks, self._planned_steps = weights, ranks, planned_steps
         self._desk: Desk | None = None
         self._is_closed = False
 
@@ -105,8 +103,21 @@ class Keeper:
             return self._desk.best, self._desk.job.applied_scale
 
         self.best, scale = on_first(ranks, open_desk)
-        self._signals = signals.Deferred() if defer_signals else None
-        self._take_up(scale)
+        self._signals = signals.Deferred(signals.ENDING if defer_signals is True else defer_signals or ())
+        self._accord = Accord(ranks, self.job, on_cut)
+        self._accord.take_up(scale)
+
+    @property
+    def request(self) -> Request | None:
+        return self._accord.request
+
+    @property
+    def interruption(self) -> BaseException | None:
+        return self._accord.interruption
+
+    @property
+    def lr_scale(self) -> float:
+        return self._accord.lr_scale
 
     @property
     def job(self) -> Job | None:
@@ -138,7 +149,7 @@ class Keeper:
         """
         if step is not None:
             self.step = step
-        if not self.is_stopping and (self._ranks.size == 1 or self._pace.is_due()):
+        if not self.is_stopping and self._accord.is_due():
             self._agree()
         return self.is_stopping
 
@@ -146,6 +157,13 @@ class Keeper:
     def is_stopping(self) -> bool:
         """What the ranks last agreed. Unlike `should_stop`, any rank may ask at any time."""
         return self.request is not None or self.interruption is not None
+
+    def leave_if_interrupted(self) -> None:
+        """Close, and raise `interruption`, if there is one. Then it is a collective."""
+        if self.interruption:
+            on_first(self._ranks, self.wait)  # torchrun kills all ranks once one has left
+            self.close()
+            raise self.interruption
 
     def pin(self) -> None:
         """Copy the weights now for the next `evaluated`, if an average stands in only during validation."""
@@ -195,15 +213,13 @@ class Keeper:
 
     def revalidated(self, values: Mapping[str, float]) -> None:
         """Record, for the receipt, whether validating the restored weights gave the best value again."""
-        if self._desk and self.best:
+        if self._desk and (best := self.best):
             value = self._desk.value_in(values)
-            matched = math.isclose(value, self.best.value, rel_tol=MATCH_RELATIVE, abs_tol=MATCH_ABSOLUTE)
+            matched = math.isclose(value, best.value, rel_tol=MATCH_RELATIVE, abs_tol=MATCH_ABSOLUTE)
             self._desk.job.revalidated(value, matched)
             if not matched:
                 message = "esmon: the restored weights give %s %.6g, but gave %.6g at step %d"
-                logging.getLogger("esmon").warning(
-                    message, self.best.metric, value, self.best.value, self.best.step
-                )
+                logging.getLogger("esmon").warning(message, best.metric, value, best.value, best.step)
 
     def tested(self, scores: Mapping[str, float]) -> None:
         """Record, for the receipt, the test-set scores of the restored weights."""
@@ -215,15 +231,13 @@ class Keeper:
         if self._is_closed:
             return
         self._is_closed = True
-        if self._signals and error:  # Slurm signals a loader's workers too, and their death is no fault
-            error = self._signals.received or error
         try:
             if self._desk:
-                self._desk.close(self.interruption or error)
+                with deaths_ignored():
+                    self._desk.close(self._cause_of_end(error))
         finally:
-            if self._signals:
-                self._signals.release()
-        if self._signals and self._signals.received and not (error or self.interruption):
+            self._signals.release()
+        if self._signals.received and not (error or self.interruption):
             raise self._signals.received  # it came while the job wound up, and must still end the process
 
     def __enter__(self) -> Self:
@@ -232,22 +246,19 @@ class Keeper:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close(error)
 
-    def _agree(self) -> None:
-        request, scale = None, self.lr_scale
-        if job := self.job:
-            if not job.should_stop(self.step) and self._on_cut:
-                scale = job.lr_scale()
-            request = job.request
-        received = self._signals.received if self._signals else None
-        if self._ranks.size > 1:
-            news = self._ranks.gather((request, scale, self._pace.proposal(), received))
-            request, scale, apart, _ = news[0]
-            received = next((heard for *_, heard in news if heard), None)
-            self._pace.met(apart)
-        self.request, self.interruption = request, received
-        self._take_up(scale)
+    def _cause_of_end(self, error: BaseException | None) -> BaseException | None:
+        if error:  # Slurm signals a loader's workers too, and their death is no fault
+            return self.interruption or self._signals.received or error
+        is_cut_short = not self.request and self.step < (self._planned_steps or 0)
+        return self.interruption or (self._signals.overheard if is_cut_short else None)
 
-    def _take_up(self, scale: float) -> None:
-        if self._on_cut and scale != self.lr_scale:
-            self.lr_scale = scale
-            self._on_cut(scale)
+    def _agree(self) -> None:
+        self._accord.meet(self.step, self._signals.received)
+
+
+def _judged(metric: str | None, mode: Mode | None, rule: Rule | None) -> tuple[str | None, Mode | None]:
+    if not rule:
+        return metric, mode
+    if len({metric, rule.metric} - {None}) > 1 or len({mode, rule.mode} - {None}) > 1:
+        raise EsmonError("metric and mode must agree with the rule's")
+    return metric or rule.metric, mode or rule.mode

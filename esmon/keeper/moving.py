@@ -13,13 +13,26 @@ from esmon.keeper.claim import refuse_if_alive, writing_to
 from esmon.logs.rivals import OWN_SUFFIX
 
 
-def carry_over(weights: Weights, old: Path, new: Path, best: Best) -> None:
-    """Only if `old` still holds `best`, which the checkpoint knew, and `new` has no best of its own."""
+def carry_over(
+    weights: Weights, old: Path, new: Path, metric: str | None, known: Best | None, attempt: str | None
+) -> None:
+    """`known` and `attempt` are as the checkpoint had them. A best of `new`'s own is never replaced.
+
+    A best found since the checkpoint comes too, if that very attempt was cut short. Otherwise it is another
+    run's, or this run branches off from one that has ended.
+    """
     source = old / weights.filename
-    if os.path.lexists(new / weights.filename) or not source.is_file() or weights.read(source)[1] != best:
+    if os.path.lexists(new / weights.filename) or not source.is_file():
+        return
+    mail, mailbox = Mailbox(old).read(), Mailbox(new)
+    has_ended = mail.receipt and mail.receipt.state in ("stopped", "finished")
+    goes_on = attempt and attempt == mail.attempt and not has_ended
+    if not (known or goes_on):
+        return
+    _, best = weights.read(source)
+    if metric not in (None, best.metric) or not (goes_on or best == known):
         return
     refuse_if_alive(new)
-    mail, mailbox = Mailbox(old).read(), Mailbox(new)
     with writing_to(new):
         new.mkdir(parents=True, exist_ok=True)
         # The receipt first, so that no monitor takes the copied log for a sign of life.

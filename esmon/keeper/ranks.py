@@ -1,14 +1,11 @@
-"""The processes that train one model together, and when they stop to agree."""
+"""The processes that train one model together."""
 
 from collections.abc import Callable
-from time import monotonic
 from typing import Protocol, TypeVar, cast
 
 from esmon.errors import EsmonError
 
 T = TypeVar("T")
-MEETING_SECONDS = 0.25  # what the ranks aim to leave between two meetings
-MOST_STEPS_APART = 100  # bounds the delay when steps suddenly grow slow
 
 
 class Ranks(Protocol):
@@ -54,24 +51,3 @@ def on_first(ranks: Ranks, task: Callable[[], T]) -> T:
     if refusal is not None:
         raise EsmonError(refusal)
     return cast(T, result)
-
-
-class Pace:
-    """Steps between meetings. Clocks differ, so rank 0 proposes a count and all count it down."""
-
-    def __init__(self) -> None:
-        self._apart, self._done, self._met = 1, 0, monotonic()
-
-    def is_due(self) -> bool:
-        self._done += 1
-        return self._done >= self._apart
-
-    def proposal(self) -> int:
-        if not self._done:
-            return self._apart
-        fitting = int(self._done * MEETING_SECONDS / max(monotonic() - self._met, 1e-9))
-        # At most doubled: the first steps only fill a device's queue, and look faster than they are.
-        return max(1, min(fitting, 2 * self._apart, MOST_STEPS_APART))
-
-    def met(self, apart: int) -> None:
-        self._apart, self._done, self._met = apart, 0, monotonic()

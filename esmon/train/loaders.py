@@ -1,19 +1,15 @@
 """What the harness must know of loaders. One that has to change is copied first."""
 
 import copy
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset, default_collate
 
-from esmon.control.signals import FATAL
+from esmon.keeper.workers import shielded
 
 Loader = Iterable[Any]
 
@@ -60,7 +56,7 @@ def for_training(loader: Loader) -> Loader:
     ):
         changes |= {"dataset": _WholeBatches(*data.tensors), "collate_fn": list}
     if loader.num_workers:
-        changes["worker_init_fn"] = partial(_shield, os.getpid(), loader.worker_init_fn)
+        changes["worker_init_fn"] = shielded(loader.worker_init_fn)
     return _changed(loader, **changes) if changes else loader
 
 
@@ -99,19 +95,3 @@ def _changed(original: Any, **changes: object) -> Loader:
     changed: Loader = copy.copy(original)
     vars(changed).update(changes, _iterator=None)
     return changed
-
-
-def _shield(trainer: int, own_start: Callable[[int], None] | None, worker: int) -> None:
-    """Slurm, torchrun and Ctrl-C signal every process of a job. A worker heeds its trainer alone."""
-
-    def listen() -> None:
-        while signal.sigwaitinfo(FATAL).si_pid != trainer:
-            pass
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "sigwaitinfo"):  # not on macOS
-        signal.pthread_sigmask(signal.SIG_BLOCK, FATAL)
-        threading.Thread(target=listen, daemon=True).start()
-    if own_start:
-        own_start(worker)

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from tqdm.auto import tqdm
 
 from esmon.errors import EsmonError
-from esmon.keeper import Keeper, on_first
+from esmon.keeper import Keeper
 from esmon.keeper.pytorch import TorchWeights
 from esmon.settings import Mode, Rule
 from esmon.train import devices, judging, loaders
@@ -194,9 +194,7 @@ def fit(
         is_by_hand = keeper.request and not keeper.request.automatic and not keeper.interruption
         if is_by_hand and course.step > course.evaluated_step:
             evaluate()
-        if keeper.interruption:
-            on_first(ranks, keeper.wait)  # torchrun kills all ranks once one has left
-            raise keeper.interruption
+        keeper.leave_if_interrupted()
 
         validation, test = {}, {}
         if best := keeper.restore():

@@ -307,3 +307,20 @@ def test_a_file_server_is_troubled_less_often(tmp_path, monkeypatch):
 def test_naming_the_class_loads_none_of_the_heavy_modules():
     code = "import sys; old = set(sys.modules); import esmon; esmon.Job; print(*set(sys.modules) - old)"
     assert not {"dataclasses", "json", "pathlib", "typing"} & set(python(code).communicate()[0].split())
+
+
+def test_a_job_closed_by_another_thread_leaves_no_handler_that_acts(tmp_path):
+    """Lightning calls the handler that it finds, after its own."""
+    closer = threading.Thread(target=esmon.Job(tmp_path).close)
+    closer.start()
+    closer.join()
+    heard = []
+    found = signal.signal(signal.SIGTERM, lambda *news: heard.append(found(*news)))
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, found)
+    assert heard == [None]
+    with pytest.raises(SystemExit, match="143"), esmon.Job(tmp_path):
+        signal.raise_signal(signal.SIGTERM)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

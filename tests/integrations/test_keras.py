@@ -2,7 +2,7 @@ import os
 
 import numpy as np
 import pytest
-from jobs import asking, cutting, ending_of, logged, mail_of, raising, the_run
+from jobs import asking, cutting, ending_of, logged, mail_of, preempt, raising, the_run
 
 os.environ["KERAS_BACKEND"] = "torch"
 import keras
@@ -77,6 +77,26 @@ def test_a_requeue_keeps_the_best_and_the_patience_count(tmp_path, audit):
     fit(model := walker(), *callbacks())
     assert (weight(model), ending_of(tmp_path), mail_of(tmp_path).attempt) == (12, ("stopped", 5, 2), attempt)
     assert the_run(audit(tmp_path)) == ("val_loss", 6, 2)
+
+
+@pytest.mark.parametrize("epoch", [2, 7])
+def test_sigterm_while_keras_saves_loses_neither_its_backup_nor_the_best(tmp_path, epoch):
+    """Epoch 2 is the best, and after epoch 7 there is nothing left to train."""
+    backup = keras.callbacks.BackupAndRestore(tmp_path / "backup")
+    signaller = keras.callbacks.LambdaCallback(on_epoch_end=lambda at, logs: at == epoch and preempt())
+    with pytest.raises(SystemExit, match="143"):
+        fit(walker(), backup, signaller, EsmonCallback(tmp_path))
+    assert ending_of(tmp_path) == ("interrupted", epoch, None)
+    fit(model := walker(), backup, EsmonCallback(tmp_path))
+    assert (weight(model), ending_of(tmp_path)) == (12, ("finished", 7, 2))
+
+
+def test_sigterm_ends_an_epoch_at_once_and_leaves_the_backup(tmp_path):
+    backup = keras.callbacks.BackupAndRestore(tmp_path / "backup")
+    with pytest.raises(SystemExit, match="143"):
+        fit(model := walker(), backup, EsmonCallback(tmp_path), at={18: preempt})
+    assert (weight(model), ending_of(tmp_path)) == (18, ("interrupted", 3, None))
+    assert (tmp_path / "backup/latest.weights.h5").exists()
 
 
 @pytest.mark.parametrize("by", ["callback", "schedule", "loss scaling"])

@@ -1,13 +1,16 @@
+import multiprocessing
 import pickle
-import signal
+import subprocess
 from contextlib import suppress
 
 import pytest
 import torch
-from jobs import asking, cutting, ending_of, logged, mail_of, raising, the_run
+from jobs import asking, cutting, ending_of, logged, mail_of, preempt, raising, the_run, wait_for
 from lightning.pytorch.callbacks import ModelCheckpoint, WeightAveraging
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
-from walkers import Walker, fit_lightning
+from stage import is_running
+from torch.utils.data import DataLoader
+from walkers import Walker, Wanderer, fit_lightning
 
 from esmon.integrations.lightning import EsmonCallback
 from esmon.settings import Rule
@@ -49,11 +52,11 @@ def test_the_validation_that_a_stop_brings_counts_once(tmp_path, logging, audit,
 def test_a_requeue_keeps_the_best_and_the_patience_count(tmp_path, logging, audit):
     (folder, logger), rule = logging, Rule(patience=3)
     with pytest.raises(SystemExit):
-        preempted = Walker({18: lambda: signal.raise_signal(signal.SIGTERM)})
+        preempted = Walker({18: preempt})
         fit_lightning(tmp_path, preempted, EsmonCallback(rule=rule), logger=logger())
     before = mail_of(folder)
     assert (before.receipt.state, before.receipt.reason) == ("interrupted", "SIGTERM")
-    model, last = Walker(), next(tmp_path.rglob("*.ckpt"))
+    model, last = Walker(), next(tmp_path.rglob("epoch*.ckpt"))
     fit_lightning(tmp_path, model, EsmonCallback(rule=rule), logger=logger(), resume=last)
     assert (model.w, ending_of(folder), mail_of(folder).attempt) == (12, ("stopped", 23, 11), before.attempt)
     assert the_run(audit(tmp_path)) == ("val_loss", 6, 11)
@@ -71,6 +74,92 @@ def test_best_and_patience_follow_a_resume_into_a_new_version_folder(tmp_path, a
     fit_lightning(tmp_path, model := Walker(), callback, resume=last, max_epochs=20)
     assert (model.w, ending_of(new)) == (12, ("stopped", last_step, 11))
     assert the_run(audit(new)) == ("val_loss", (last_step + 1) // 4, 11)
+
+
+def test_sigterm_saves_the_step_that_it_came_in(tmp_path, audit):
+    with pytest.raises(SystemExit):
+        fit_lightning(tmp_path, Walker({18: preempt}), EsmonCallback(), logger=False)
+    model = Walker({18: raising(AssertionError("done twice"))})
+    fit_lightning(tmp_path, model, EsmonCallback(), logger=False, resume="last")
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 31, 11))
+    assert logged(tmp_path, "val_loss") == [(4 * n - 1, abs(4 * n - 12)) for n in range(1, 9)]
+    assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
+
+
+def test_a_worker_that_sigterm_killed_is_no_failure(tmp_path):
+    def end_all():
+        preempt()
+        raise RuntimeError("DataLoader worker is killed by signal: Terminated")
+
+    with pytest.raises(RuntimeError):
+        fit_lightning(tmp_path, Walker({18: end_all}), EsmonCallback(), logger=False)
+    assert (mail_of(tmp_path).receipt.state, mail_of(tmp_path).receipt.reason) == ("interrupted", "SIGTERM")
+
+
+def test_a_worker_that_dies_while_the_job_saves_does_not_spoil_the_save(tmp_path):
+    class Bereaved(Walker):
+        def on_save_checkpoint(self, checkpoint):
+            (worker,) = set(multiprocessing.active_children()) - others
+            subprocess.run(["sh", "-c", f"kill {worker.pid}"], check=True)
+            wait_for(lambda: not is_running(worker.pid))
+
+    others = set(multiprocessing.active_children())
+    batches = iter(DataLoader(range(99), num_workers=1))
+    next(batches)
+    with pytest.raises(SystemExit):
+        fit_lightning(tmp_path, Bereaved({2: preempt}), EsmonCallback(), logger=False)
+    del batches
+    assert torch.load(tmp_path / "checkpoints/last-interrupted.ckpt")["global_step"] == 2
+
+
+def test_a_resume_with_nothing_left_to_train_ends_on_the_best(tmp_path):
+    with pytest.raises(SystemExit):
+        fit_lightning(tmp_path, Walker({32: preempt}), EsmonCallback(), logger=False)
+    last = next(tmp_path.rglob("epoch*.ckpt"))
+    fit_lightning(tmp_path, model := Walker(), EsmonCallback(), logger=False, resume=last)
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 31, 11))
+
+
+@pytest.mark.parametrize("when", ["on the exception", "after the fit"])
+def test_a_checkpoint_saved_once_training_has_ended_still_leads_to_the_best(tmp_path, when):
+    saver, last = ModelCheckpoint(tmp_path, "saved", save_on_exception=True), tmp_path / "saved.ckpt"
+    if when == "on the exception":
+        with pytest.raises(RuntimeError):
+            fit_lightning(tmp_path, Walker({18: raising(RuntimeError())}), EsmonCallback(), saver)
+        (last,) = tmp_path.glob("*.ckpt")
+    else:
+        fit_lightning(tmp_path, Walker(), EsmonCallback(), max_epochs=4).save_checkpoint(last)
+    fit_lightning(tmp_path, model := Walker(), EsmonCallback(), resume=last)
+    assert (model.w, mail_of(tmp_path / "lightning_logs/version_1").receipt.restored_step) == (12, 11)
+
+
+@pytest.mark.parametrize(("is_cut_short", "best"), [(True, 12), (False, 11)])
+def test_a_best_newer_than_the_checkpoint_follows_only_a_run_that_was_cut_short(tmp_path, is_cut_short, best):
+    """The second run is too slow to reach 12 again. After a run that ended, it is a branch of its own."""
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=9, save_top_k=-1)
+    with suppress(RuntimeError):
+        first = Walker({14: raising(RuntimeError())} if is_cut_short else {})
+        fit_lightning(tmp_path, first, EsmonCallback(), saver)
+    model = Walker({10: lambda: model.w.data.sub_(1)})
+    fit_lightning(tmp_path, model, EsmonCallback(), resume=tmp_path / "step=9.ckpt")
+    assert model.w == best
+
+
+def test_the_rest_of_a_validation_that_a_checkpoint_cut_in_two_is_no_evaluation(tmp_path):
+    """Lightning saves wherever the signal to requeue finds it. Two of these goals alone make 16 the best."""
+    options = {"validation": DataLoader(torch.tensor([16.0, 16.0, 0.0, 0.0, 12.0])), "logger": False}
+
+    class Requeued(Wanderer):
+        def validation_step(self, goals, at):
+            if (self.global_step, at) == (16, 3):
+                self.trainer.save_checkpoint(tmp_path / "hpc.ckpt")
+                raise RuntimeError
+            super().validation_step(goals)
+
+    with pytest.raises(RuntimeError):
+        fit_lightning(tmp_path, Requeued(), EsmonCallback(metric="val_loss"), **options)
+    fit_lightning(tmp_path, model := Wanderer(), EsmonCallback(), resume=tmp_path / "hpc.ckpt", **options)
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 31, 11))
 
 
 def test_a_cut_goes_on_top_of_the_schedule(tmp_path):

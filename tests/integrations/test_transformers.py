@@ -1,6 +1,10 @@
+import multiprocessing
+import signal
+import subprocess
+
 import pytest
 import torch
-from jobs import asking, cutting, ending_of, logged, mail_of, raising, the_run, wait_for
+from jobs import asking, cutting, ending_of, logged, mail_of, preempt, raising, the_run, wait_for
 from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 from walkers import At, Strider, trainer_for
 
@@ -47,6 +51,55 @@ def test_a_requeue_keeps_the_best_and_the_patience_count(tmp_path, audit, report
     trainer.train(resume_from_checkpoint=True)
     assert (model.w, ending_of(tmp_path), mail_of(tmp_path).attempt) == (12, ("stopped", 24, 12), attempt)
     assert the_run(audit(tmp_path)) == ("eval_loss", 6, 12)
+
+
+@pytest.mark.parametrize(("strategy", "step"), [("steps", 18), ("epoch", 18), ("epoch", 12), ("epoch", 32)])
+def test_sigterm_saves_the_step_that_it_came_in(tmp_path, audit, strategy, step):
+    with pytest.raises(SystemExit, match="143"):
+        trainer_for(tmp_path, Strider(), At({step: preempt}), EsmonCallback(), save_strategy=strategy).train()
+    assert ending_of(tmp_path) == ("interrupted", step, None)
+    model, again = Strider(), At({step: raising(AssertionError("done twice"))})
+    trainer = trainer_for(tmp_path, model, again, EsmonCallback(), save_strategy=strategy)
+    trainer.train(resume_from_checkpoint=True)
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 32, 12))
+    assert the_run(audit(tmp_path)) == ("eval_loss", 8, 12)
+
+
+def test_the_loaders_workers_outlive_a_sigterm_to_the_whole_job(tmp_path):
+    def preempt_all():
+        (worker,) = set(multiprocessing.active_children()) - others
+        subprocess.run(["sh", "-c", f"kill {worker.pid}"], check=True)
+        preempt()
+        worker.join(0.5)
+
+    others = set(multiprocessing.active_children())
+    options = {"save_strategy": "steps", "dataloader_num_workers": 1}
+    with pytest.raises(SystemExit, match="143"):
+        trainer_for(tmp_path, Strider(), At({2: preempt_all}), EsmonCallback(), **options).train()
+    assert (tmp_path / "checkpoint-2/trainer_state.json").exists()
+
+
+def test_sigterm_saves_no_checkpoint_for_a_job_that_wants_none(tmp_path):
+    with pytest.raises(SystemExit, match="143"):
+        trainer_for(tmp_path, Strider(), At({18: preempt}), EsmonCallback()).train()
+    assert ending_of(tmp_path) == ("interrupted", 18, None)
+    assert ([*tmp_path.glob("checkpoint*")], mail_of(tmp_path).receipt.checkpoint) == ([], "best.pt")
+
+
+def test_a_run_that_the_trainers_own_handler_cuts_short_has_not_finished(tmp_path):
+    def preempt_and_wait():
+        manager.kill_wait = 0
+        preempt()
+        wait_for(lambda: manager.is_checkpoint_requested)
+
+    callbacks = At({18: preempt_and_wait}), EsmonCallback()
+    trainer = trainer_for(tmp_path, Strider(), *callbacks, enable_jit_checkpoint=True)
+    manager = signal.getsignal(signal.SIGTERM).__self__
+    try:
+        trainer.train()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    assert ending_of(tmp_path) == ("interrupted", 18, 12)
 
 
 def test_training_that_raises_does_not_go_on_looking_alive(tmp_path):

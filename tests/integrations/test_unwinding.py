@@ -5,7 +5,7 @@ import pytest
 from jobs import mail_of
 
 SCRIPT = """
-import esmon, signal, sys
+import esmon, sys
 from esmon.integrations.unwinding import when_unwound
 
 def fit():
@@ -22,7 +22,6 @@ fit()
     [
         ("raise ValueError('bad batch')", "failed", "ValueError: bad batch"),
         ("raise KeyboardInterrupt", "interrupted", "SIGINT"),
-        ("signal.raise_signal(signal.SIGTERM)", "interrupted", "SIGTERM"),
         ("job.close()", "finished", None),
     ],
 )
