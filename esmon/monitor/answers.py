@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Receipt
 from esmon.monitor.history import is_seen, without_job
-from esmon.monitor.pulse import longest_pause
+from esmon.monitor.lag import longest_pause
 
 # With no card there is no heartbeat to go by; `esmon run` answers in the journal within its next look.
 _ANSWER_SECONDS = 3
@@ -32,7 +32,7 @@ class Awaited:
         """`now`: seconds since the request."""
         mail = self.mail()
         if mail.receipt:
-            return _ending(mail)
+            return _ending(mail.receipt)
         card = mail.card
         if card != self._card:
             self._card, self._changed, self._beats = card, now, True
@@ -52,8 +52,7 @@ class Awaited:
         return Answer("the job is alive, but has not looked at the request yet", 1) if is_last else None
 
 
-def _ending(mail: Mail) -> Answer:
-    assert mail.receipt
-    state, step = mail.receipt.state or "finished", mail.receipt.restored_step
+def _ending(receipt: Receipt) -> Answer:
+    state, step = receipt.state or "finished", receipt.restored_step
     outcome = "nothing restored" if step is None else f"restored step {step}"
     return Answer(f"{state}; {outcome}", 0 if state in ("stopped", "finished") else 1)

@@ -72,9 +72,8 @@ class Hooks:
         key = f"{event.key} {hashlib.sha256(os.fsencode(command)).hexdigest()[:8]}"
 
         def first() -> str | None:
-            return next(
-                (e.who for e in mailbox.read().journal if (e.event, e.evidence) == ("hook", key)), None
-            )
+            claims = (e.who for e in mailbox.read().journal if (e.event, e.evidence) == ("hook", key))
+            return next(claims, None)
 
         if may_write and not first():
             attempt = event.run.mail.attempt
@@ -85,9 +84,8 @@ class Hooks:
 def facts(event: Event) -> dict[str, str]:
     """No name here is that of a setting, so a hook may itself run esmon."""
     run = event.run
-    card, standing, metric = run.mail.card, run.verdict.standing, run.verdict.metric
-    best = standing.best if standing else None
-    slurm_job = card.slurm_job or "" if card and run.state is not State.DEAD else ""
+    card, best, metric = run.mail.card, run.best, run.verdict.metric
+    slurm_job = (card.slurm_job or "") if card and run.state is not State.DEAD else ""
     values = {
         "EVENT": event.kind,
         "RUN": f"./{run.run.name}" if run.run.name.startswith("-") else run.run.name,
@@ -99,14 +97,13 @@ def facts(event: Event) -> dict[str, str]:
         "BEST_VALUE": best and f"{best.value:.9g}",
         "SLURM_JOB": slurm_job if slurm_job.isascii() and slurm_job.isdigit() else None,
     }
-    texts = {
-        f"ESMON_{name}": "" if value is None else _one_line(str(value)) for name, value in values.items()
-    }
+    texts = {f"ESMON_{name}": _one_line(value) for name, value in values.items()}
     paths = {"ESMON_PATH": run.run.path, "ESMON_SENTINEL": Mailbox(run.run.path).stop_path}
     return texts | {name: os.path.abspath(path) for name, path in paths.items()}
 
 
-def _one_line(text: str) -> str:
+def _one_line(value: object) -> str:
+    text = "" if value is None else str(value)
     return "".join(c if c.isprintable() else "?" for c in text[:LONGEST_FACT])
 
 
@@ -131,4 +128,6 @@ def _run(command: str, variables: dict[str, str], seconds: float) -> str | None:
             return f"was ended after {seconds:g} s"
         errors.seek(max(0, errors.seek(0, os.SEEK_END) - 200))
         last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return f"failed with status {status}" + (f": {last}" if last else "") if status else None
+    if not status:
+        return None
+    return f"failed with status {status}" + (f": {last}" if last else "")

@@ -2,11 +2,12 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from esmon.control.mailbox import Mail, Mailbox
+from esmon.control.mailbox import CARD, Mail, Mailbox
 from esmon.control.messages import Card, Entry
 from esmon.logs.follow import Signature, is_event_file, signature
 from esmon.monitor.history import without_job
@@ -60,7 +61,8 @@ class Occupant:
             self.forget_journal()
         if is_news and len(run.files) > len(old.files) and not self._is_known:
             self._before_start = old  # the new file may be another job's
-        if is_news and run.progress > old.progress:
+        is_back = run.progress == self._most_progress  # as it was before it was rewritten, or out of reach
+        if is_news and run.progress > old.progress and not is_back:
             self.pulse.logged(now)
         if run.progress >= self._most_progress:
             self._most_progress, self._shrunk = run.progress, None
@@ -75,14 +77,12 @@ class Occupant:
         """Return whether any control file changed."""
         self.pulse.check(now)
         # Most runs have no control file, and there may be thousands of them.
-        has_any = os.access(self._private, os.F_OK) or os.access(
-            self._paths[0], os.F_OK, follow_symlinks=False
-        )
+        has_any = _exists(self._private) or _exists(self._paths[0])
         seen = [signature(path) for path in self._paths] if has_any else []
-        if seen == self._seen:
+        is_first_look, is_same, self._seen = self._seen is None, seen == self._seen, seen
+        if is_same and not self.written.problems:  # a read that failed may work the next time
             return False
-        is_first_look, self._seen = self._seen is None, seen
-        old, mail = self.written, self.mailbox.read() if has_any else Mail()
+        old, mail = self.written, self._read() if has_any else Mail()
         self.written = mail
         if (mail.card, mail.receipt) != (old.card, old.receipt):
             self.pulse.wrote(mail.card, mail.receipt is not None, now)
@@ -90,7 +90,7 @@ class Occupant:
                 self._before_start = self.run
         if mail.card and not is_first_look:
             self._see_card(old.card, mail.card, now)
-        return True
+        return mail != old
 
     def may_yet_show_life(self, now: float) -> bool:
         """Only ever puts off the findings that are for ended runs, so a clock that is wrong does no harm."""
@@ -118,6 +118,17 @@ class Occupant:
     def _is_known(self) -> bool:
         return bool(self.written.card or self.written.receipt)
 
+    def _read(self) -> Mail:
+        """A card that cannot be read, as happens on NFS while it is replaced, says what it said before."""
+        old, mail = self.written, self.mailbox.read()
+        if not old.card or self.mailbox.path_of(CARD) not in dict(mail.problems):
+            return mail
+        mail = replace(mail, card=old.card, lr_scale=old.lr_scale)
+        with suppress(OSError):  # without the card, a request that names its attempt was left out
+            if (request := self.mailbox.read_request()) and request.attempt == old.attempt:
+                mail = replace(mail, request=request)
+        return mail
+
     def _see_card(self, old: Card | None, card: Card, now: float) -> None:
         if not old or (card.attempt, card.started) != (old.attempt, old.started):
             self._before_start, self._has_moved = self.run, bool(old and old.host != card.host)
@@ -127,10 +138,11 @@ class Occupant:
             self.pulse.beat(now)
 
 
+def _exists(path: str) -> bool:
+    """Several times quicker than `os.path.lexists`, where it does not."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
+
+
 def _is_one_log(run: Run) -> bool:
     """Of several, the one that holds the metric may be an earlier job's, while another shows life."""
     return len(run.files) == 1 or all(is_event_file(path.name) for path in run.files)
-
-
-def pulseless(mail: Mail) -> Mail:
-    return replace(mail, card=replace(mail.card, heartbeat=0)) if mail.card else mail

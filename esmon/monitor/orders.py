@@ -12,8 +12,9 @@ _T = TypeVar("_T")
 
 
 class Orders:
-    def __init__(self, wake: threading.Event) -> None:
-        self._wake = wake
+    def __init__(self) -> None:
+        self.wake = threading.Event()  # there is something to do
+        self.closed = threading.Event()
         self._waiting: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
 
     @property
@@ -24,8 +25,12 @@ class Orders:
         """The future holds an EsmonError if the order could not be carried out."""
         outcome: Future[_T] = Future()
         self._waiting.put((work, outcome))
-        self._wake.set()
+        self.wake.set()
         return outcome
+
+    def close(self) -> None:
+        self.closed.set()
+        self.wake.set()
 
     def carry_out(self) -> None:
         while self.are_waiting:

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from esmon.judge.verdict import Verdict
+from esmon.monitor.state import NOT_SINCE_START
 from esmon.monitor.uptime import pacemaker, uptime
 from esmon.series import Flags, Floats, Run, Series
-
-NOT_SINCE_START = "no evaluation since the job last started"
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,8 @@ class Past:
         self._pace = pacemaker(run, verdict)
         self._uptime = uptime(run, verdict)
         self._training = run.series.get(verdict.training_loss or "")
-        names = (
-            verdict.training_loss,
-            verdict.validation_loss,
-            verdict.validation_score,
-            verdict.learning_rate,
-        )
-        self._companions = set(filter(None, names))
+        losses = verdict.training_loss, verdict.validation_loss
+        self._companions = set(filter(None, (*losses, verdict.validation_score, verdict.learning_rate)))
         self.timed = self._uptime is not None
         self.times = {name: self._times_of(series) for name, series in run.series.items() if len(series)}
         self.length = max((float(times[-1]) for times in self.times.values()), default=0.0)

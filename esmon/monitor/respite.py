@@ -14,7 +14,8 @@ class Respite:
         self._run: Run | None = None
         self._mark: Run | None = None
         self._stage: Stage | None = None
-        self._follows = self._has_lived = False
+        self._follows = False  # the mark keeps up with the log, since a stop is under way
+        self._has_lived = False
 
     def see(self, run: Run, mail: Mail, alive: bool, follows_stop: bool) -> None:
         """`follows_stop`: the journal tells of one. If it was before our time, our first look counts."""
@@ -31,14 +32,10 @@ class Respite:
 
     def last_step(self, metric: str) -> int | None:
         """Of the evaluations from before the respite that still stand."""
-        if (
-            not self._run
-            or not self._mark
-            or metric not in self._mark.series
-            or metric not in self._run.series
-        ):
+        run, mark = self._run, self._mark
+        if not (run and mark and metric in run.series and metric in mark.series):
             return None
-        series, count = self._run.series[metric], len(self._mark.series[metric])
+        series, count = run.series[metric], len(mark.series[metric])
         steps = series.steps[:count]
         if series.superseded is not None:
             steps = steps[~series.superseded[:count]]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from esmon.monitor.watched import Watched
 from esmon.series import Run
 
 _LOAD_SECONDS = 0.3  # between snapshots while there is much to read
+_MOST_NEWCOMERS = 100  # more at once are a copy of old runs
 
 
 class Roster:
@@ -17,7 +19,10 @@ class Roster:
         self.library = Library(paths)
         self.watched: dict[str, Watched] = {}  # by name; replaced whenever a run comes or goes
         self.loaded = False  # all that was there at the start has been read
+        # The runs most likely to show life soon: the latest to appear, or to be written before we began.
+        self.newcomers: deque[Watched] = deque(maxlen=_MOST_NEWCOMERS)
         self._gone: dict[Path, Watched] = {}
+        self._exempt_files: set[Path] = set()  # of exempt runs that are gone, and may come back regrouped
         self._by_control_file: dict[str, Watched] = {}
 
     def refresh(self, only: Collection[str] | None) -> set[Watched]:
@@ -34,7 +39,10 @@ class Roster:
             self._enrol(now)
         for name in changed:
             self.watched[name].job.see_log(library.runs[name], now, is_news=self.loaded)
-        self.loaded |= not library.loading
+        if not self.loaded and not library.loading:
+            self.loaded = True
+            recent = [watched for watched in self.watched.values() if watched.job.may_yet_show_life(now)]
+            self.newcomers.extend(recent if len(recent) <= _MOST_NEWCOMERS else ())
         return set(filter(self.has, touched)) | {self.watched[name] for name in changed}
 
     def has(self, watched: Watched) -> bool:
@@ -55,14 +63,27 @@ class Roster:
         paths = {run.path for run in runs.values()}
         for name, watched in self.watched.items():
             if name not in kept:
+                if watched.exempt:
+                    self._exempt_files.update(watched.job.run.files)
                 if (path := watched.job.run.path) not in paths:
                     watched.job.see_log(Run(name, path, {}, 0), now)
                 self._gone[path] = watched
         self._gone = {path: watched for path, watched in self._gone.items() if path.exists()}
-        self.watched = {
-            name: kept.get(name) or self._gone.pop(run.path, None) or Watched(run, now)
-            for name, run in runs.items()
-        }
+        self.watched = {name: kept.get(name) or self._admit(run, now) for name, run in runs.items()}
         self._by_control_file = {
             os.fspath(path): w for w in self.watched.values() for path in w.job.mailbox.paths
         }
+        if self._exempt_files:
+            self._pass_on_exemptions()
+
+    def _admit(self, run: Run, now: float) -> Watched:
+        watched = self._gone.pop(run.path, None) or Watched(run, now)
+        if self.loaded:
+            self.newcomers.append(watched)
+        return watched
+
+    def _pass_on_exemptions(self) -> None:
+        for name, run in self.library.runs.items():
+            if not self._exempt_files.isdisjoint(run.files):
+                self._exempt_files.difference_update(run.files)
+                self.watched[name].exempt = True

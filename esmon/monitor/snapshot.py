@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from esmon.control.mailbox import Mail
-from esmon.judge.verdict import Verdict
+from esmon.judge.verdict import Point, Verdict
 from esmon.series import Problem, Run
 from esmon.settings import Rule
 
@@ -42,6 +42,11 @@ class RunSnapshot:
     state: State
     why: str  # a phrase that goes with the state
     exempt: bool = False  # the user has taken it out of auto-stop
+
+    @property
+    def best(self) -> Point | None:
+        """Of all evaluations so far. The verdict's own is the best up to the rule's first firing."""
+        return self.verdict.standing.best if self.verdict.standing else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from esmon.judge.verdict import Declared, Finding, Standing, Verdict
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
 
+NOT_SINCE_START = "no evaluation since the job last started"
 _ENDINGS = {
     "stopped": State.STOPPED,
     "finished": State.FINISHED,
@@ -14,10 +15,17 @@ _ENDINGS = {
 }
 
 
-def declared_by(mail: Mail, ended: bool = True) -> Declared:
-    card, restored = mail.card or Card(), mail.stage is Stage.RESTORED
+def declared_by(mail: Mail, ended: bool = True, restores_itself: bool = False) -> Declared:
+    """`restores_itself`: what the log says of the framework, which counts where there is no receipt."""
+    card, receipt = mail.card or Card(), mail.receipt
     return Declared(
-        card.metric, card.mode, card.planned_steps, card.patience_from, card.cuts, ended, restored
+        card.metric,
+        card.mode,
+        card.planned_steps,
+        card.patience_from,
+        card.cuts,
+        ended=ended and not (receipt and receipt.state == "interrupted"),  # it may be waiting in a queue
+        restored=receipt.restored_step is not None if receipt else restores_itself,
     )
 
 
@@ -35,11 +43,10 @@ def describe(
         if mail.stage is Stage.SEEN:
             return State.DEAD, "died while winding up; no receipt"
         return State.DEAD, "no heartbeat; nobody listening" if mail.stage else "no heartbeat, and no receipt"
+    if mail.stage is Stage.SEEN:
+        return State.SEEN, "the job is winding up"
     if is_seen(mail):
-        return (
-            State.SEEN,
-            "the job is winding up" if mail.stage is Stage.SEEN else "esmon run will end the job",
-        )
+        return State.SEEN, "esmon run will end the job"
     if mail.stage is Stage.REQUESTED:
         return State.REQUESTED, "waiting for the job" if mail.card and alive else "nobody listening so far"
 
@@ -52,9 +59,8 @@ def describe(
         stop = verdict.stop and f"the rule fires at step {verdict.stop.step}"
         return State.QUIET, verdict.refusal or stop or finding or "no sign of life"
     if stalled := finding_of(verdict, "stalled"):
-        return State.STALLED, "alive, but silent" + (
-            "" if stalled.step is None else f" since step {stalled.step}"
-        )
+        since = "" if stalled.step is None else f" since step {stalled.step}"
+        return State.STALLED, f"alive, but silent{since}"
     if doubt:
         return State.HELD, doubt
     if not (standing := verdict.standing):

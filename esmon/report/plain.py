@@ -1,6 +1,7 @@
 """The live monitor as one line an event, for nohup and batch jobs."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from esmon.control.mailbox import Stage
 from esmon.control.messages import Entry
@@ -22,15 +23,17 @@ class Narrator:
 
     def changes(self, new: Snapshot) -> Iterator[str]:
         old, self._known = self._known, new
-        runs = {run.run.name: run for run in old.runs}
-        for run in new.runs:
+        # Most snapshots are the very same objects as before, and there may be thousands.
+        earlier = set(old.runs)
+        replaced = {run.run.name: run for run in earlier.difference(new.runs)}
+        for run in filterfalse(earlier.__contains__, new.runs):
             name = run.run.name
-            if (before := runs.pop(name, None)) is not run:
-                found = [each for each in run.verdict.findings if (name, each.code) not in self._told]
-                self._told.update((name, each.code) for each in found)
-                yield from (f"{name}: {line}" for line in _events(before, run, found, self._in_full))
+            found = [each for each in run.verdict.findings if (name, each.code) not in self._told]
+            self._told.update((name, each.code) for each in found)
+            before = replaced.pop(name, None)
+            yield from (f"{name}: {line}" for line in _events(before, run, found, self._in_full))
         if self._in_full:
-            yield from (f"{name}: gone" for name in runs)
+            yield from (f"{name}: gone" for name in sorted(replaced))
         reported = set(old.problems)
         yield from (f"problem: {p.path}: {p.message}" for p in new.problems if p not in reported)
 
@@ -38,12 +41,10 @@ class Narrator:
 def _events(old: RunSnapshot | None, new: RunSnapshot, found: list[Finding], in_full: bool) -> Iterator[str]:
     verdict = new.verdict
     if not old or (old.verdict.metric, old.verdict.refusal) != (verdict.metric, verdict.refusal):
-        metric = verdict.metric
-        yield (
-            f"judging {metric.name} ({metric.mode}; {metric.why})"
-            if metric
-            else f"not judged: {verdict.refusal}"
-        )
+        if metric := verdict.metric:
+            yield f"judging {metric.name} ({metric.mode}; {metric.why})"
+        else:
+            yield f"not judged: {verdict.refusal}"
     is_evaluated = in_full and (not old or old.verdict.evaluations != verdict.evaluations)
     if is_evaluated and (standing := verdict.standing):
         yield (
@@ -61,8 +62,7 @@ def _events(old: RunSnapshot | None, new: RunSnapshot, found: list[Finding], in_
 
 
 def best_of(run: RunSnapshot) -> str:
-    best = run.verdict.standing.best if run.verdict.standing else None
-    return f"best {number(best.value)} at step {best.step}" if best else "no best"
+    return f"best {number(run.best.value)} at step {run.best.step}" if run.best else "no best"
 
 
 def _noted(entry: Entry) -> str | None:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from stage import ESMON, is_running
 
-from esmon.monitor import pulse
+from esmon.monitor import lag
 
 
 def test_waiting_shows_the_stop_seen_and_then_restored(stage):
@@ -23,8 +23,8 @@ def test_waiting_shows_the_stop_seen_and_then_restored(stage):
 
 
 def test_a_killed_job_is_not_waited_for(stage, esmon, monkeypatch):
-    monkeypatch.setattr(pulse, "MISSED_BEATS", 0)
-    monkeypatch.setattr(pulse, "LOCAL_LAG", 0.2)
+    monkeypatch.setattr(lag, "MISSED_BEATS", 0)
+    monkeypatch.setattr(lag, "LOCAL_LAG", 0.2)
     job = stage.trainee()
     process = stage.start(job.command())
     job.train(1)

@@ -1,6 +1,8 @@
 """Dead, stalled and diverged runs, and what an earlier job left behind, on a clock that the tests move."""
 
+import errno
 import math
+import os
 import time
 from dataclasses import replace
 
@@ -11,7 +13,7 @@ import esmon
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt, Request
 from esmon.judge.verdict import Finding
-from esmon.monitor import pulse, requests, watched
+from esmon.monitor import judging, lag, requests
 from esmon.monitor.answers import Awaited
 from esmon.monitor.live import Monitor
 from esmon.monitor.snapshot import Snapshot, State
@@ -30,7 +32,7 @@ class Scene:
         self.card = {"attempt": "one", "started": ev.EPOCH - 1, "heartbeat_seconds": 1, "host": "node7"}
         self.monitor = None
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
-        monkeypatch.setattr(pulse, "_is_local", lambda path: True)
+        monkeypatch.setattr(lag, "_is_local", lambda path: True)
 
     def watch(self, patience=2, armed=True, **rule):
         self.monitor = Monitor([self.folder], Rule(patience=patience, **rule), armed)
@@ -59,7 +61,7 @@ def scene(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("is_local", "living", "dead"), [(True, 5, 10), (False, 70, 100)])
 def test_a_heartbeat_that_stands_still_shows_a_dead_job(scene, monkeypatch, is_local, living, dead):
-    monkeypatch.setattr(pulse, "_is_local", lambda path: is_local)
+    monkeypatch.setattr(lag, "_is_local", lambda path: is_local)
     scene.beat(), scene.log(1, 2, 2), scene.watch(armed=False), scene.beat()
     assert scene.wait(living).state is State.STOP_NOW
     scene.monitor.arm(True)
@@ -132,9 +134,9 @@ def test_a_resumed_job_whose_heartbeat_jams_keeps_its_fresh_patience(scene):
 
 
 def test_a_run_that_breaks_the_judge_is_a_problem_and_the_others_are_still_stopped(tmp_path, monkeypatch):
-    judge = watched.judge
+    judge = judging.judge
     monkeypatch.setattr(
-        watched, "judge", lambda run, *terms: 1 / 0 if run.name == "a" else judge(run, *terms)
+        judging, "judge", lambda run, *terms: 1 / 0 if run.name == "a" else judge(run, *terms)
     )
     monitor = Monitor([tmp_path], Rule(patience=1), armed=True)
     for step in range(2):
@@ -143,6 +145,9 @@ def test_a_run_that_breaks_the_judge_is_a_problem_and_the_others_are_still_stopp
         snapshot = monitor.step()
     assert [problem.path.name for problem in snapshot.problems] == ["a"]
     assert [path.parent.name for path in tmp_path.glob("*/STOP")] == ["b"]
+    preview = monitor.preview(Rule(patience=5))
+    monitor.step()
+    assert [run.run.name for run in preview.result(30)] == ["b"]
 
 
 def test_a_cancel_holds_in_a_run_that_once_restarted(scene):
@@ -209,8 +214,8 @@ def test_a_mode_given_after_arming_is_heeded(scene):
 
 
 def test_a_long_run_is_judged_again_at_each_evaluation_but_not_at_each_step(scene, monkeypatch):
-    monkeypatch.setattr(watched, "LONG_RUN", 0)
-    monkeypatch.setattr(watched, "_JUDGING_SHARE", 1e-12)
+    monkeypatch.setattr(judging, "LONG_RUN", 0)
+    monkeypatch.setattr(judging, "_JUDGING_SHARE", 1e-12)
     scene.log(1, 1, tag="loss"), scene.log(1), scene.watch()
     verdict = scene.log(2).verdict
     assert scene.log(1, tag="loss").verdict is verdict
@@ -254,3 +259,25 @@ def test_a_finding_that_comes_and_goes_is_told_once(scene):
     narrator = Narrator()
     lines = [line for run in (flagged, plain, flagged) for line in narrator.changes(Snapshot((run,)))]
     assert sum("it rose" in line for line in lines) == 1
+
+
+def test_a_card_that_cannot_be_read_for_a_moment_still_counts(scene):
+    scene.beat(patience_from=3), scene.log(1, 2, 2), scene.watch(), scene.beat()
+    scene.mailbox.path_of("job.json").write_text('{"attem')
+    run = scene.log(2, 2)
+    assert (run.state, run.mail.attempt, run.mail.request) == (State.WAITING, "one", None)
+    assert scene.log(2).mail.request.attempt == "one"
+    scene.beat()
+    assert not scene.monitor.step().problems
+
+
+def test_a_receipt_that_could_not_be_read_is_read_again(scene, monkeypatch):
+    def stale(*_):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    scene.beat(), scene.log(1), scene.watch()
+    scene.mailbox.write_receipt(Receipt("one", "finished"))
+    with monkeypatch.context() as failing:
+        failing.setattr(os, "pread", stale)
+        assert scene.wait(1).mail.problems
+    assert scene.wait(60).state is State.FINISHED

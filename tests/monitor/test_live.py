@@ -10,7 +10,7 @@ import pytest
 
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt
-from esmon.monitor import occupant
+from esmon.monitor import hints, occupant, roster, schedule
 from esmon.monitor.live import Monitor
 from esmon.monitor.snapshot import State
 from esmon.settings import Rule
@@ -42,6 +42,10 @@ def watching(folder, armed=True):
 def state(monitor):
     [run] = monitor.step().runs
     return run.state
+
+
+def codes(monitor):
+    return [finding.code for finding in monitor.step().runs[0].verdict.findings]
 
 
 def files_in(folder):
@@ -282,3 +286,74 @@ def test_a_preview_changes_nothing_until_the_rule_is_used(tmp_path):
     assert (state(monitor), preview.result()[0].state) == (State.WAITING, State.STOP_NOW)
     monitor.use(Rule(patience=1))
     assert state(monitor) is State.REQUESTED
+
+
+@pytest.mark.parametrize("state", ["finished", "stopped"])
+def test_a_job_that_handed_back_its_best_is_not_said_to_have_lost_it(tmp_path, state):
+    log(tmp_path, 0, 3, 1, 2, 3, 4, 5)
+    Mailbox(tmp_path).write_receipt(Receipt(state=state))
+    assert "not_restored" in codes(watching(tmp_path))
+    Mailbox(tmp_path).write_receipt(Receipt(state=state, restored_step=1))
+    assert "not_restored" not in codes(watching(tmp_path))
+    Mailbox(tmp_path).write_receipt(Receipt(state="interrupted"))
+    assert "not_restored" not in codes(watching(tmp_path))
+
+
+def test_a_finished_log_that_is_away_for_a_moment_has_not_come_to_life(tmp_path, monkeypatch):
+    monkeypatch.setattr(occupant, "SETTLE_SECONDS", 0)
+    tabulate(tmp_path, 0, 1, 2, 2)
+    monitor = watching(tmp_path)
+    (tmp_path / "log.csv").rename(tmp_path / "away")
+    monitor.step()
+    (tmp_path / "away").rename(tmp_path / "log.csv")
+    assert state(monitor) is State.QUIET
+
+
+def test_an_exemption_stays_with_a_log_whose_run_is_regrouped(tmp_path):
+    (first := tmp_path / "seed1.csv").write_text("step,val_loss\n0,2\n1,1\n")
+    monitor = watching(tmp_path)
+    monitor.exempt(monitor.step().runs[0].run.name, True)
+    monitor.step()
+    (tmp_path / "seed2.csv").write_text("step,val_loss\n0,4\n1,3\n")
+    monitor.step()
+    with first.open("a") as file:
+        file.write("2,2\n3,2\n")
+    assert [(run.state, run.exempt) for run in monitor.step().runs] == [
+        (State.STOP_NOW, True),
+        (State.QUIET, False),
+    ]
+
+
+def test_no_metric_is_pinned_before_all_of_a_runs_files_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(roster, "_LOAD_SECONDS", 0)
+    ev.write(tmp_path, ev.curve("val_loss", [3, 2, 1]))
+    ev.write(tmp_path, ev.curve("val_acc", [0.1, 0.2, 0.3]), name=LATER_FILE)
+    monitor = Monitor([tmp_path], RULE, armed=True)
+    assert monitor.step().loading
+    assert monitor.step().runs[0].verdict.metric.name == "val_acc"
+
+
+@pytest.mark.parametrize("is_there_first", [False, True])
+def test_a_new_run_is_followed_between_two_looks_at_everything(tmp_path, monkeypatch, is_there_first):
+    if is_there_first:
+        log(tmp_path / "a", 0, 1)
+    monkeypatch.setattr(hints, "MOST_PATHS", 0)
+    monkeypatch.setattr(schedule, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(schedule, "_SWEEP_SHARE", 1e-12)
+    monitor, snapshots = Monitor([tmp_path], RULE, armed=True), queue.Queue()
+    thread = threading.Thread(target=monitor.run, args=(snapshots.put,))
+    thread.start()
+    try:
+        for _ in range(4):  # each order brings a look at everything, and a few show what those cost
+            monitor.arm(True).result(30)
+        if not is_there_first:
+            log(tmp_path / "a", 0, 1)
+            monitor.arm(True)
+        while not snapshots.get(timeout=30).runs:
+            pass
+        log(tmp_path / "a", 1, 2, 2)
+        while snapshots.get(timeout=30).runs[0].state is not State.REQUESTED:
+            pass
+    finally:
+        monitor.close()
+        thread.join()

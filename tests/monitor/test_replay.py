@@ -13,6 +13,7 @@ from runs import current, only_run
 from esmon.errors import EsmonError
 from esmon.judge import judge
 from esmon.monitor.past import Past
+from esmon.monitor.reel import Reel
 from esmon.monitor.replay import Replay
 from esmon.monitor.snapshot import State
 from esmon.monitor.uptime import uptime
@@ -126,6 +127,13 @@ def test_stepping_shows_each_verdict_as_it_was_known_and_a_stop_that_a_restart_t
         assert after(replay.step("a", forward=False)).runs[0].verdict.standing.latest.value == 0.5
         with pytest.raises(EsmonError, match="a: the rule never fires"):
             replay.jump("a", "stop").result(30)
+
+
+def test_a_restart_holds_only_a_run_that_is_out_of_patience(tmp_path):
+    log(tmp_path / "a", spell(0, [3, 2], 0), spell(5, [1], 5000))
+    reel = Reel(only_run(tmp_path), RULE)
+    restarted = reel.at(reel.past.times["train/loss"][6], RULE)
+    assert (restarted.run.restarts, restarted.state) == ((6,), State.IMPROVING)
 
 
 def test_jumps_land_on_the_best_and_the_stop_of_the_present_rule_and_nothing_is_written(tmp_path):

@@ -1,0 +1,1 @@
+from stage import stage  # noqa: F401
