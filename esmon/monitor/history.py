@@ -12,6 +12,11 @@ def without_job(mail: Mail) -> Mail:
     return Mail(request=request, journal=mail.journal, problems=mail.problems)
 
 
+def may_go_on(mail: Mail) -> bool:
+    """A job that was interrupted may be waiting in a queue."""
+    return not mail.receipt or mail.receipt.state == "interrupted"
+
+
 def open_request(mail: Mail) -> Entry | None:
     """The entry that began the stop now under way, or honoured. A person who seconds it begins no other."""
     opened = None

@@ -7,7 +7,7 @@ from esmon.control.mailbox import RECEIPT, Mail, Mailbox
 from esmon.control.messages import Cut, Entry, Receipt, Request
 from esmon.errors import EsmonError
 from esmon.logs.library import Library
-from esmon.monitor.history import is_seen
+from esmon.monitor.history import is_seen, may_go_on
 from esmon.monitor.snapshot import RunSnapshot
 from esmon.series import Run
 
@@ -55,7 +55,7 @@ def make(mailbox: Mailbox, due: Request | Cut, run: RunSnapshot, stale: Request 
 def ask(mailbox: Mailbox, reason: str, mail: Mail | None = None) -> str:
     """Request a person's stop, and say in a phrase what came of it."""
     mail = mail or mailbox.read()
-    if mail.receipt and mail.receipt.state != "interrupted":  # which may be waiting in a queue
+    if mail.receipt and not may_go_on(mail):
         return f"already {mail.receipt.state or 'finished'}"
     try:
         is_new = mailbox.post(Request(mail.attempt, reason=reason))

@@ -1,6 +1,5 @@
 """An audit in sentences, which the table and the page share."""
 
-import math
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ OPTIMISM = "A best validation score is optimistic, as it was picked for being th
 L2_GUIDE = (
     "The L2 strength is 1/Σ(learning rate) up to the best step: a rough guide, for plain gradient descent."
 )
+L2_BY_EPOCH = ", divided by the batches in an epoch if the steps count epochs"
 JOURNAL_LINES = 12
 
 
@@ -60,10 +60,7 @@ def facts(account: Account, audit: Audit, cost_per_hour: float | None) -> Iterat
         whose = "as last logged" if account.test_step is None else f"weights of step {account.test_step}"
         yield "test", f"{', '.join(scores)} ({whose})"
     if account.l2:
-        unit = (
-            ", divided by the batches in an epoch if the steps count epochs" * account.l2_counts_evaluations
-        )
-        yield "like L2", f"about {account.l2:.2g}{unit}"
+        yield "like L2", f"about {account.l2:.2g}{L2_BY_EPOCH if account.l2_counts_evaluations else ''}"
     if receipt:
         restored = "nothing" if receipt.restored_step is None else f"step {receipt.restored_step}"
         at = "" if receipt.last_step is None else f" at step {receipt.last_step}"
@@ -133,14 +130,8 @@ def _by(loss: Loss | None, word: str) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    is_date = entry.time is not None and math.isfinite(entry.time) and 0 < entry.time < 1e11
-    when = datetime.fromtimestamp(entry.time or 0, UTC).strftime("%Y-%m-%d %H:%M:%S UTC ") if is_date else ""
-    parts = (
-        (" at step {}", entry.step),
-        (" by {}", entry.who),
-        (" ({})", entry.rule),
-        (": {}", entry.evidence),
-    )
-    return (
-        when + (entry.event or "?") + "".join(form.format(part) for form, part in parts if part is not None)
-    )
+    words = entry.event or "?"
+    if entry.time is not None and 0 < entry.time < 1e11:
+        words = f"{datetime.fromtimestamp(entry.time, UTC):%Y-%m-%d %H:%M:%S} UTC {words}"
+    parts = {" at step {}": entry.step, " by {}": entry.who, " ({})": entry.rule, ": {}": entry.evidence}
+    return words + "".join(form.format(part) for form, part in parts.items() if part is not None)

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING
 
+from esmon.monitor.history import may_go_on
 from esmon.monitor.snapshot import RunSnapshot
 from esmon.report.text import count
 from esmon.settings import Rule
@@ -79,7 +80,7 @@ class LiveActs(Acts):
         return [*keys, arm, *super().keys(targets)]
 
     def _stop(self, targets: list[RunSnapshot]) -> None:
-        names = [run.run.name for run in targets if not run.mail.receipt]
+        names = [run.run.name for run in targets if may_go_on(run.mail)]
         if not names:
             self.desk.say("already ended")
             return
@@ -94,11 +95,8 @@ class LiveActs(Acts):
 
         def report(outcome: str) -> None:
             outcomes[outcome] += 1
-            each = (
-                f"{count(times, 'run') if len(names) > 1 else names[0]}: {what}"
-                for what, times in outcomes.items()
-            )
-            self.desk.say("; ".join(each))
+            tally = "; ".join(f"{count(times, 'run')}: {what}" for what, times in outcomes.items())
+            self.desk.say(tally if len(names) > 1 else f"{names[0]}: {outcome}")
 
         for name in names:
             self.desk.expect(order(name), report)
@@ -122,13 +120,11 @@ class LiveActs(Acts):
         monitor = self._monitor
 
         def turn(on: bool) -> None:
-            self.desk.expect(
-                monitor.arm(on), lambda _: self.desk.say(f"auto-stop is {'on' if on else 'off'}")
-            )
+            remark = f"auto-stop is {'on' if on else 'off'}"
+            self.desk.expect(monitor.arm(on), lambda _: self.desk.say(remark))
 
         if monitor.armed:
             turn(False)
         else:
-            self.desk.open(
-                ConfirmRule(self.desk, monitor, None, partial(turn, True), self.command(monitor.rule))
-            )
+            command = self.command(monitor.rule)
+            self.desk.open(ConfirmRule(self.desk, monitor, None, partial(turn, True), command))

@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -20,21 +20,17 @@ from esmon.report.text import printable
 from esmon.tui.acts import Acts
 from esmon.tui.ascii_only import AsciiOnly
 from esmon.tui.bars import BottomBar, TopBar
-from esmon.tui.compare.page import ComparePage
 from esmon.tui.desk import Desk, Page
 from esmon.tui.dialogs.dialog import Complaint, Dialog, DialogBox
 from esmon.tui.dialogs.help import Help
 from esmon.tui.feed import Feed, Source
-from esmon.tui.keys import Key, find
+from esmon.tui.keys import QUIT, Key, find
 from esmon.tui.line import text
 from esmon.tui.look import BOLD, GOOD
-from esmon.tui.overview.listing import Listing
-from esmon.tui.overview.page import Overview
+from esmon.tui.pacing import LONGEST_REST, Pace
+from esmon.tui.pages import Pages
 from esmon.tui.panel import Panel, fault
-from esmon.tui.run.page import RunPage
 
-SHORTEST_REST, LONGEST_REST = 0.2, 3.0  # seconds between two snapshots on screen; a key cuts it short
-BYTES_A_SECOND = 8000  # what a slow SSH link carries with ease
 REMARK_SECONDS, AGE_SECONDS = 5, 15
 NOT_WATCHING = "esmon is no longer watching, and will stop no job."
 _T = TypeVar("_T")
@@ -60,24 +56,21 @@ class Dashboard(App[str], inherit_bindings=False):
         self._source, self._feed, self._acts = source, Feed(source), acts(self)
         self._when_loaded = when_loaded
         self._ascii = AsciiOnly(enabled=ascii)
-        self._listing = Listing()
-        self._overview = Overview(self, self._listing, title)
-        self._run, self._compare = RunPage(self, self._listing), ComparePage(self, self._listing)
-        self._page: Page = self._overview
+        self._pages, self._pace = Pages(self, title), Pace()
         self._top, self._bottom, self._box = TopBar(title), BottomBar(), DialogBox()
         self._dialogs: list[Dialog] = []
         self._remark, self._remark_until = "", 0.0
-        self._hurry = asyncio.Event()
         self._is_updating = False
         self._awaited = 0  # orders that have not come back
         self._is_leaving = False
         self._faults: set[str] = set()
 
     def compose(self) -> ComposeResult:
-        yield from (self._top, self._overview, self._run, self._compare, self._bottom, self._box)
+        yield from (self._top, *self._pages.all, self._bottom, self._box)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *[self._ascii] * self._ascii.enabled]
+        filters = super().get_line_filters()
+        return [*filters, self._ascii] if self._ascii.enabled else filters
 
     def on_mount(self) -> None:
         self.update()
@@ -94,9 +87,8 @@ class Dashboard(App[str], inherit_bindings=False):
 
     def on_key(self, event: events.Key) -> None:
         event.prevent_default()
-        self.press(
-            event.character if event.character and event.is_printable and event.key != "space" else event.key
-        )
+        is_character = event.is_printable and event.key != "space"
+        self.press(event.character if event.character and is_character else event.key)
 
     def on_paste(self, event: events.Paste) -> None:
         """Pasted text goes into a field, and is never taken for keys."""
@@ -106,10 +98,9 @@ class Dashboard(App[str], inherit_bindings=False):
             self.update()
 
     def on_click(self, event: events.Click) -> None:
-        if name := event.style.meta.get("key"):
-            is_for_layer = event.widget is not self._top or not (self._dialogs or self._page.field)
-            if is_for_layer and event.chain == 1:
-                self.press(name)
+        is_blocked = self._is_modal and event.widget is self._top
+        if (name := event.style.meta.get("key")) and event.chain == 1 and not is_blocked:
+            self.press(name)
 
     def on_mouse_scroll_down(self) -> None:
         self.press("down")
@@ -121,7 +112,7 @@ class Dashboard(App[str], inherit_bindings=False):
 
     def press(self, name: str) -> None:
         self._remark = ""
-        self._hurry.set()
+        self._pace.hurry()
         with self._carrying_on():
             field = self._layer.field
             if not (field and field.edit(name)) and (key := find(self._keys(), name)):
@@ -151,7 +142,7 @@ class Dashboard(App[str], inherit_bindings=False):
                 result = done.result()
                 if then:
                     then(result)
-            self._hurry.set()
+            self._pace.hurry()
             self._awaited -= 1
             if self._is_leaving and not self._awaited:
                 self._quit()
@@ -178,44 +169,27 @@ class Dashboard(App[str], inherit_bindings=False):
         self._box.show(self._dialogs[-1] if self._dialogs else None, self.size)
 
     @property
+    def _page(self) -> Page:
+        return self._pages.shown
+
+    @property
     def _layer(self) -> Dialog | Page:
         return self._dialogs[-1] if self._dialogs else self._page
 
+    @property
+    def _is_modal(self) -> bool:
+        """Whether a dialog or a field has all the keys."""
+        return bool(self._dialogs or self._page.field)
+
     def _keys(self) -> list[Key]:
-        """Hints are shown in this order, and the first key of a name wins."""
         leave = partial(self._acts.leave, self._quit)
-        if self._dialogs or self._page.field:
-            return [*self._layer.keys(), Key("ctrl+c ctrl+q", leave)]
-        acts, own = self._acts.keys(self._page.targets()), self._page.keys()
+        if self._is_modal:
+            return [*self._layer.keys(), Key(QUIT, leave)]
         general = [
             Key("A", self._switch_ascii, "ASCII only, or not"),
             Key("?", self._help, "this help", "help"),
         ]
-        if self._page is not self._overview:
-            back = Key(
-                "escape backspace q", partial(self._turn_to, self._overview), "back to the table", "back"
-            )
-            keys = [*acts, *own] if self._acts.come_first else [*own, *acts]
-            return [*keys, *general, back, Key("ctrl+c ctrl+q", leave, "quit")]
-        pages = [
-            Key("enter", partial(self._turn_to, self._run), "open the run", "open"),
-            Key("c", partial(self._turn_to, self._compare), "compare the marked runs", "compare"),
-        ] * bool(self._listing.runs)
-        return [
-            *pages[:1],
-            *acts,
-            *pages[1:],
-            *own,
-            *general,
-            Key("q ctrl+c ctrl+q", leave, "quit; jobs carry on", "quit"),
-        ]
-
-    def _turn_to(self, page: Page) -> None:
-        if page is self._run:
-            self._listing.move(0)  # from here on the selection stays on this run
-        elif page is self._compare:
-            self._compare.choose()
-        self._page.display, page.display, self._page = False, True, page
+        return self._pages.keys(self._acts, general, leave)
 
     def _help(self) -> None:
         self.open(Help(self, self._keys()))
@@ -253,7 +227,9 @@ class Dashboard(App[str], inherit_bindings=False):
         """However the monitor ends, so does the dashboard: it must never look armed when it is not."""
         try:
             async for snapshot in self._feed.snapshots():
-                await self._show(snapshot)
+                longest = 0 if snapshot.loading else LONGEST_REST
+                async with self._pace.resting_after(self.screen.query(Panel), longest):
+                    self._show(snapshot)
         except EsmonError as error:
             self.exit(return_code=2, message=Text(f"esmon: {printable(str(error))}"))
         except Exception:
@@ -263,21 +239,12 @@ class Dashboard(App[str], inherit_bindings=False):
         else:
             self.exit(message=Text(NOT_WATCHING))
 
-    async def _show(self, snapshot: Snapshot) -> None:
-        """Show it and rest: the more that changed on screen, the longer."""
-        panels = list(self.screen.query(Panel))
-        before, began = sum(panel.bytes_sent for panel in panels), time.monotonic()
-        if not snapshot.loading and not self._overview.notice.has_looked:
-            self._overview.notice.has_looked = True
+    def _show(self, snapshot: Snapshot) -> None:
+        notice = self._pages.overview.notice
+        if not snapshot.loading and not notice.has_looked:
+            notice.has_looked = True
             self._when_loaded()
         self.snapshot = snapshot
         with self._carrying_on(once=True):
-            self._listing.show(snapshot.runs)
+            self._pages.listing.show(snapshot.runs)
         self.update()
-        self._hurry.clear()
-        rest = SHORTEST_REST  # the charts are drawn meanwhile
-        while not self._hurry.is_set() and (left := began + rest - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), left)
-            sent = sum(panel.bytes_sent for panel in panels) - before
-            rest = 0 if snapshot.loading else min(sent / BYTES_A_SECOND, LONGEST_REST)

@@ -2,7 +2,6 @@
 
 from weakref import WeakKeyDictionary
 
-from esmon.judge.verdict import Point
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.uptime import uptime
 from esmon.series import Floats, Series
@@ -16,9 +15,8 @@ def main_name(run: RunSnapshot) -> str | None:
     """The judged metric or, without one, the training loss or whatever else there is."""
     verdict, series = run.verdict, run.run.series
     names = (verdict.metric.name if verdict.metric else None, verdict.training_loss)
-    return next((name for name in names if name is not None and name in series), None) or min(
-        series, default=None
-    )
+    known = [name for name in names if name is not None and name in series]
+    return known[0] if known else min(series, default=None)
 
 
 def main_series(run: RunSnapshot) -> Series | None:
@@ -30,10 +28,6 @@ def mode_of(run: RunSnapshot, name: str) -> Mode | None:
     """As far as is known, of the series `name`. For display only."""
     metric = run.verdict.metric
     return metric.mode if metric and name == metric.name else role_of(name).mode
-
-
-def best_of(run: RunSnapshot) -> Point | None:
-    return run.verdict.standing.best if run.verdict.standing else None
 
 
 def is_due(run: RunSnapshot) -> bool:

@@ -26,6 +26,7 @@ SIGNS = {
     "shift+left": "shift+←",
     "shift+right": "shift+→",
 }
+QUIT = "ctrl+c ctrl+q"
 MOST_TYPED = 500
 
 

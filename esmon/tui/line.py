@@ -61,6 +61,7 @@ def join(parts: list[Line], separator: str) -> Line:
 
 def shorten(name: str, width: int) -> str:
     """Without its middle: names in a sweep tend to differ at one end or the other."""
+    name = printable(name)
     if cell_len(name) <= width:
         return name
     head = max(width - 1, 0) // 3

@@ -42,5 +42,5 @@ STATES = {
 
 
 def badge(state: State) -> Segment:
-    glyph, style = STATES.get(state, ("?", WARNING))
+    glyph, style = STATES[state]
     return Segment(f"{glyph} {state}", style)

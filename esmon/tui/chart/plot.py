@@ -1,5 +1,6 @@
 """What a chart shows, and drawing it at a given size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,11 +69,11 @@ class Stretch:
 class Plot:
     x: Scale
     y: Scale
-    curves: tuple[Curve, ...]  # back to front
-    marks: tuple[Mark, ...] = ()
-    uprights: tuple[Upright, ...] = ()
-    stretches: tuple[Stretch, ...] = ()
-    levels: tuple[Level, ...] = ()
+    curves: Sequence[Curve]  # back to front
+    marks: Sequence[Mark] = ()
+    uprights: Sequence[Upright] = ()
+    stretches: Sequence[Stretch] = ()
+    levels: Sequence[Level] = ()
     in_seconds: bool = False  # x is a time, not a step
 
 
@@ -152,9 +153,8 @@ class _Frame:
                 self.canvas.write(start, self.rows, STRETCH * (end - start + 1), stretch.style)
         for level in self.plot.levels:
             if level.y in y and level.x <= x.high:
-                self.canvas.write(
-                    self._column(level.x), self._row(level.y), LEVEL * self.columns, level.style
-                )
+                column, row = self._column(level.x), self._row(level.y)
+                self.canvas.write(column, row, LEVEL * self.columns, level.style)
         for upright in uprights:
             for row in range(self.rows):
                 self.canvas.write(self._column(upright.x), row, upright.stem, upright.style)

@@ -99,9 +99,9 @@ def _moving_mean(values: Floats, share: float) -> Floats:
         before = np.zeros(count + 1)
         np.cumsum(terms, dtype=float, out=before[1:])
         middle = before[2 * reach + 1 :] - before[: count - 2 * reach]
-        return np.concatenate(
-            (before[1 : 2 * reach : 2], middle, before[-1] - before[count - 2 * reach + 1 : count : 2])
-        )
+        head = before[1 : 2 * reach : 2]
+        tail = before[-1] - before[count - 2 * reach + 1 : count : 2]
+        return np.concatenate((head, middle, tail))
 
     with np.errstate(all="ignore"):
         means = sums(np.where(finite, values, 0)) / sums(finite)

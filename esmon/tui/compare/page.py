@@ -15,11 +15,12 @@ from esmon.tui.facts import main_name
 from esmon.tui.keys import Key
 from esmon.tui.overview.listing import Listing
 from esmon.tui.panel import SlowPanel
-from esmon.tui.run.lens import SMOOTHING, Lens
+from esmon.tui.run.lens import Lens
 
 STRIDE = 1 / 50  # of the axis, for each press
 MOST_UNMARKED = 100
 FIRST_LENS = Lens(by_time=True)
+NEXT_SCALE = {None: False, False: True, True: None}
 
 
 class ComparePage(Page):
@@ -47,32 +48,18 @@ class ComparePage(Page):
 
     def keys(self) -> list[Key]:
         lens = self._lens
-        scales = {None: False, False: True, True: None}
+        other_axis = "steps" if lens.by_time else "time"
+        rescaled = replace(lens, log=NEXT_SCALE[lens.log])
         return [
             Key("left", partial(self._move, -STRIDE), "rank them earlier or later", "rank at"),
             Key("right", partial(self._move, STRIDE), "rank them earlier or later", "rank at"),
             Key(
-                "t",
-                partial(self._look, replace(lens, by_time=not lens.by_time)),
-                "steps, or time without downtime",
-                "steps" if lens.by_time else "time",
+                "t", partial(self._begin, lens.on_other_axis()), "steps, or time without downtime", other_axis
             ),
             Key("v", self._pick, "compare any series", "series"),
-            Key(
-                "l",
-                partial(self._look, replace(lens, log=scales[lens.log]), keep_line=True),
-                "linear, log or automatic scale",
-                "log",
-            ),
-            Key(
-                "m",
-                partial(
-                    self._look, replace(lens, smoothing=(lens.smoothing + 1) % len(SMOOTHING)), keep_line=True
-                ),
-                "smooth, for display only",
-                "smooth",
-            ),
-            Key("0", partial(self._look, FIRST_LENS), "reset the view"),
+            Key("l", partial(self._look, rescaled), "linear, log or automatic scale", "log"),
+            Key("m", partial(self._look, lens.smoother()), "smooth, for display only", "smooth"),
+            Key("0", partial(self._begin, FIRST_LENS), "reset the view"),
         ]
 
     def _runs(self) -> tuple[RunSnapshot, ...]:
@@ -83,8 +70,12 @@ class ComparePage(Page):
         names = Counter(filter(None, map(main_name, self._runs())))
         return self._lens.series or max(names, key=names.__getitem__, default="anything")
 
-    def _look(self, lens: Lens, keep_line: bool = False) -> None:
-        self._lens, self._line = lens, self._line if keep_line else None
+    def _look(self, lens: Lens) -> None:
+        self._lens = lens
+
+    def _begin(self, lens: Lens) -> None:
+        """Another race, which is ranked as far as all have come."""
+        self._lens, self._line = lens, None
 
     def _move(self, share: float) -> None:
         if self._line is None:
@@ -96,9 +87,8 @@ class ComparePage(Page):
         self._line = min(max(self._line + share, 0), 1)
 
     def _pick(self) -> None:
+        def chosen(name: str) -> None:
+            self._begin(replace(self._lens, series=name))
+
         names = list(dict.fromkeys(name for run in self._runs() for name in run.run.series))
-        self.desk.open(
-            Picker(
-                self.desk, names, self._series(), lambda name: self._look(replace(self._lens, series=name))
-            )
-        )
+        self.desk.open(Picker(self.desk, names, self._series(), chosen))

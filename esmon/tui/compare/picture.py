@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.report.text import count, duration, number, printable
+from esmon.report.text import count, duration, number
 from esmon.series import Floats
 from esmon.settings import Mode
 from esmon.tui.chart.plot import Curve, Mark, Plot, Upright, draw
@@ -18,7 +18,7 @@ from esmon.tui.compare.race import Entrant, Race
 from esmon.tui.line import Line, filled, join, shorten, spread, tabulate, text
 from esmon.tui.look import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, SECOND, SELECTED, THIRD, WARNING
 from esmon.tui.run.figures import value_scale
-from esmon.tui.run.lens import SMOOTHING, Lens
+from esmon.tui.run.lens import Lens
 
 COLOURS = (ACCENT, SECOND, WARNING, GOOD, THIRD, BAD)  # as many curves as can be told apart
 
@@ -41,12 +41,13 @@ class Comparison:
         drawn = sorted((entrant for entrant, _ in ranked[: len(COLOURS)]), key=lambda e: e.number)
         signs = dict(zip(drawn, map(Segment, ascii_uppercase, COLOURS), strict=False))
         looks = {entrant: signs[entrant] for entrant, _ in ranked if entrant in signs}
-        table = self._ranking(race, ranked[: max(height * 2 // 5, 1)], until, looks, width)
-        left_out = [f"{len(ranked) - len(table) + 1:,} more"] * (len(ranked) >= len(table))
-        left_out += [f"no {self.name} in {', '.join(run.run.name for run in race.absent[:20])}"] * bool(
-            race.absent
-        )
-        table += [text("; ".join(left_out), DIM)] * bool(left_out)
+        listed = max(height * 2 // 5, 1)
+        table = self._ranking(race, ranked[:listed], until, looks, width)
+        left_out = [f"{len(ranked) - listed:,} more"] if len(ranked) > listed else []
+        if race.absent:
+            left_out.append(f"no {self.name} in {', '.join(run.run.name for run in race.absent[:20])}")
+        if left_out:
+            table.append(text("; ".join(left_out), DIM))
         rows = height - 1 - len(table)
         plot = self._plot(race, looks, until)
         return [self._caption(race, plot, width), *filled(draw(plot, width, rows), rows), *table]
@@ -57,25 +58,24 @@ class Comparison:
         if self.lens.by_time and not race.by_time:
             along += ": not every log has times"
         words = [count(len(race.entrants), "run"), direction, along]
-        lens = ["log scale"] * plot.y.log + [f"smoothed {SMOOTHING[self.lens.smoothing]:.0%}"] * bool(
-            self.lens.smoothing
-        )
+        lens = filter(None, ("log scale" if plot.y.log else "", self.lens.smoothing_label))
         left = [*text(f"{self.name}  ", BOLD), *join([text(word) for word in words], " · ")]
         return spread(left, text(" " + " · ".join(lens), DIM), width)
 
     def _plot(self, race: Race, looks: dict[Entrant, Segment], until: float) -> Plot:
-        share = SMOOTHING[self.lens.smoothing]
         curves, marks = [], []
         for entrant, (letter, style, _) in looks.items():
             # A run that ends in NaN is drawn up to there, and its row in the ranking says so.
             for last in np.flatnonzero(np.isfinite(entrant.series.values))[-1:]:
-                x, values = smoothed(entrant.x[: last + 1], entrant.series.values[: last + 1], share)
+                x, values = smoothed(
+                    entrant.x[: last + 1], entrant.series.values[: last + 1], self.lens.share
+                )
                 curves.append(Curve(x, values, style or PLAIN))
                 marks.append(Mark(float(x[-1]), float(values[-1]), letter, (style or PLAIN) + SELECTED))
         y = value_scale(_in_view(curves, race.mode), race.mode == "min", self.lens.log)
         marks = [replace(mark, y=min(max(mark.y, y.low), y.high)) for mark in marks]
-        parts = tuple(curves[::-1]), tuple(marks[::-1]), (Upright(until, BOLD),)
-        return Plot(Scale.over(*race.span), y, *parts, in_seconds=race.by_time)
+        along, line = Scale.over(*race.span), Upright(until, BOLD)
+        return Plot(along, y, curves[::-1], marks[::-1], [line], in_seconds=race.by_time)
 
     def _ranking(
         self,
@@ -99,16 +99,13 @@ class Comparison:
         rows = [[text(title, DIM + BOLD) for title in titles]]
         for place, (entrant, at) in enumerate(ranked, start=1):
             look = looks.get(entrant, Segment(" ", PLAIN))
-            name = shorten(printable(entrant.run.run.name), max(width // 4, 8))
+            name = shorten(entrant.run.run.name, max(width // 4, 8))
             leads = place == 1 and race.mode is not None
             rows.append(
                 [
                     text(f"{place:>2}" if race.mode else "", DIM),
                     text(f"{look.text} {name}", (look.style or PLAIN) + BOLD),
-                    [
-                        *text("  "),
-                        *point(entrant, at, GOOD + BOLD if leads else PLAIN),
-                    ],
+                    [*text("  "), *point(entrant, at, GOOD + BOLD if leads else PLAIN)],
                     [*point(entrant, entrant.best(race.mode), PLAIN), *_fate(entrant, until)],
                     *(text(shorten(values[entrant.number], 24)) for values in differences.values()),
                     [],
@@ -124,7 +121,8 @@ def _in_view(curves: list[Curve], mode: Mode | None) -> list[Floats]:
         return [extents.ravel()]
     sign = 1 if mode == "min" else -1
     best, worst = np.sort(extents * sign).T
-    return [sign * np.array([best.min(), np.sort(worst)[(len(worst) - 1) // 2]]), *(sign * worst)[:, None]]
+    usual_worst = np.sort(worst)[(len(worst) - 1) // 2]
+    return [sign * np.array([best.min(), usual_worst]), *(np.array([sign * each]) for each in worst)]
 
 
 def _fate(entrant: Entrant, until: float) -> Line:

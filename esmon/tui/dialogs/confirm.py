@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from esmon.monitor.snapshot import RunSnapshot
-from esmon.report.text import count, number, printable
+from esmon.control.messages import Card
+from esmon.monitor.snapshot import RunSnapshot, State
+from esmon.report.text import count, number
 from esmon.settings import Rule
 from esmon.tui.desk import Desk
 from esmon.tui.dialogs.dialog import MOST_LISTED, Dialog, rest
 from esmon.tui.dialogs.preview import Preview
-from esmon.tui.facts import best_of, is_due
+from esmon.tui.facts import is_due
 from esmon.tui.feed import Source
-from esmon.tui.keys import Key
+from esmon.tui.keys import QUIT, Key
 from esmon.tui.line import Line, gap, shorten, text, wrap
 from esmon.tui.look import ACCENT, BAD, BOLD, DIM, GOOD, WARNING, badge
 
@@ -19,7 +20,7 @@ def consequences(runs: Sequence[RunSnapshot], width: int) -> list[Line]:
     """For each run, who would hear a stop and what it would keep."""
     lines = []
     for run in runs[:MOST_LISTED]:
-        name = text(shorten(printable(run.run.name), width // 2), BOLD)
+        name = text(shorten(run.run.name, width // 2), BOLD)
         lines.append([*name, gap(2), badge(run.state), gap(2), *text(run.why, DIM)])
         lines += wrap([gap(2), *_listener(run), *text("; "), *_restores(run)], width, indent=2)
     return lines + rest(len(runs))
@@ -28,6 +29,8 @@ def consequences(runs: Sequence[RunSnapshot], width: int) -> list[Line]:
 def _listener(run: RunSnapshot) -> Line:
     if not (card := run.mail.card):
         return text("nobody is listening, unless the job looks for STOP itself", WARNING + BOLD)
+    if run.state is State.INTERRUPTED:
+        return text("the job will stop if it is resumed", WARNING + BOLD)
     where = f" on {card.host}" if card.host else ""
     if run.alive:
         return text(f"the job{where} is listening", GOOD)
@@ -36,20 +39,19 @@ def _listener(run: RunSnapshot) -> Line:
 
 def _restores(run: RunSnapshot) -> Line:
     """A job restores its own best, by the metric on its card, whatever esmon judges."""
-    best, metric, card = best_of(run), run.verdict.metric, run.mail.card
-    if (
-        card
-        and card.metric
-        and metric
-        and (card.metric, card.mode or metric.mode) != (metric.name, metric.mode)
-    ):
+    best, metric, card = run.best, run.verdict.metric, run.mail.card or Card()
+    if card.metric and metric and (card.metric != metric.name or card.mode not in (None, metric.mode)):
         return text(f"it restores its own best by {card.metric}, not by the rule's {metric.name}", WARNING)
     if not best or not metric:
         return text("there is no best step yet", WARNING)
     step = [*text(f"step {best.step:,}", BOLD), *text(f" ({metric.name} {number(best.value)})")]
-    if card and card.metric:
+    if card.metric:
         return [*text("it restores "), *step]
     return [*text("it may restore nothing, and its best is "), *step]
+
+
+def _would_stop_if_alive(run: RunSnapshot) -> bool:
+    return bool(run.verdict.due) and not (run.alive or run.exempt or run.mail.receipt or run.mail.stage)
 
 
 class Confirmation(Dialog):
@@ -109,9 +111,8 @@ class ConfirmRule(Confirmation):
     ) -> None:
         """With no `rule`, it is for arming under whichever is in force."""
         super().__init__(desk, then, command)
-        self.title, self.verb = (
-            ("Apply this rule, with auto-stop on?", "apply") if rule else ("Turn auto-stop on?", "turn it on")
-        )
+        self.title = "Apply this rule, with auto-stop on?" if rule else "Turn auto-stop on?"
+        self.verb = "apply" if rule else "turn it on"
         self._source, self._new, self._preview = source, rule, Preview(desk, source)
         self._runs: tuple[RunSnapshot, ...] | None = None
         self._due: list[RunSnapshot] = []
@@ -139,12 +140,7 @@ class ConfirmRule(Confirmation):
 
     def body(self, width: int) -> list[Line]:
         lines = consequences(self._due, width)
-        quiet = [
-            r
-            for r in self._runs or ()
-            if r.verdict.due and not (r.alive or r.exempt or r.mail.receipt or r.mail.stage)
-        ]
-        if quiet:
+        if quiet := list(filter(_would_stop_if_alive, self._runs or ())):
             names = ", ".join(run.run.name for run in quiet[:8]) + ", …" * (len(quiet) > 8)
             words = f"A sign of life would stop {count(len(quiet), 'quiet run')} too: {names}"
             lines += wrap(text(words, WARNING), width)
@@ -152,13 +148,8 @@ class ConfirmRule(Confirmation):
 
 
 class ConfirmQuit(Confirmation):
-    title, verb, style, agreeing = "Quit, and end auto-stop?", "quit", WARNING, "y q ctrl+c ctrl+q"
+    title, verb, style, agreeing = "Quit, and end auto-stop?", "quit", WARNING, f"y q {QUIT}"
 
     def body(self, width: int) -> list[Line]:
-        live = sum(run.alive for run in self.desk.snapshot.runs)
-        return wrap(
-            text(
-                f"Jobs carry on, and esmon will stop none of them. It is watching {count(live, 'live run')}."
-            ),
-            width,
-        )
+        live = count(sum(run.alive for run in self.desk.snapshot.runs), "live run")
+        return wrap(text(f"Jobs carry on, and esmon will stop none of them. It is watching {live}."), width)

@@ -23,9 +23,8 @@ class Details(Dialog):
         desk.expect(self._settings)
 
     def update(self) -> None:
-        self._run = next(
-            (run for run in self.desk.snapshot.runs if run.run.name == self._run.run.name), self._run
-        )
+        name = self._run.run.name
+        self._run = next((run for run in self.desk.snapshot.runs if run.run.name == name), self._run)
 
     def head(self, width: int) -> list[Line]:
         return [caption(self._run, width)]

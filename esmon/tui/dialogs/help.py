@@ -38,15 +38,13 @@ class Help(Dialog):
             names = [name for name in key.names.split() if key.help and find(keys, name) is key]
             if names:
                 signs.setdefault(key.help, []).extend(SIGNS.get(name, name) for name in names)
-        self._keys = tabulate(
-            [[text(" ".join(each), ACCENT + BOLD), text(does)] for does, each in signs.items()]
-        )
+        rows = [[text(" ".join(each), ACCENT + BOLD), text(does)] for does, each in signs.items()]
+        self._keys = tabulate(rows)
 
     def body(self, width: int) -> list[Line]:
-        states = tabulate([[[badge(state)], text(MEANINGS.get(state, ""))] for state in State])
+        states = tabulate([[[badge(state)], text(MEANINGS[state])] for state in State])
         if width < TWO_COLUMNS_FROM:
             return [*self._keys, [], heading("STATES", width), *states]
         half = width // 2 + 2
-        return beside(
-            [heading("KEYS", half - 2), *self._keys], half, [heading("STATES", width - half), *states]
-        )
+        keys = [heading("KEYS", half - 2), *self._keys]
+        return beside(keys, half, [heading("STATES", width - half), *states])

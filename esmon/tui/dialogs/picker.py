@@ -29,13 +29,8 @@ class Picker(Dialog):
             self._names = [name for name in self._all if all(word in name.lower() for word in words)]
 
     def head(self, width: int) -> list[Line]:
-        return [
-            [
-                *text("/", ACCENT + BOLD),
-                *self.field.line,
-                *text(f" {len(self._names):,} of {len(self._all):,}", DIM),
-            ]
-        ]
+        found = f" {len(self._names):,} of {len(self._all):,}"
+        return [[*text("/", ACCENT + BOLD), *self.field.line, *text(found, DIM)]]
 
     def body(self, width: int) -> list[Line]:
         lines = [
@@ -51,10 +46,10 @@ class Picker(Dialog):
         return [
             Key("enter", self._choose, hint="chart it"),
             Key("escape", self.desk.close, hint="close"),
-            *(
-                Key(name, partial(self._move, rows))
-                for name, rows in (("down", 1), ("up", -1), ("pagedown", PAGE), ("pageup", -PAGE))
-            ),
+            Key("down", partial(self._move, 1)),
+            Key("up", partial(self._move, -1)),
+            Key("pagedown", partial(self._move, PAGE)),
+            Key("pageup", partial(self._move, -PAGE)),
         ]
 
     def _move(self, rows: int) -> None:

@@ -1,6 +1,7 @@
 """Every run as it would stand under a rule, kept fresh without keeping the monitor from its work."""
 
 import time
+from functools import partial
 
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.settings import Rule
@@ -28,7 +29,8 @@ class Preview:
         if (runs is None or is_stale) and not self._is_waiting and not snapshot.loading:
             self._is_waiting, self._asked_of, asked = True, snapshot, time.monotonic()
             new, present = self._source.preview(rule), self._source.preview(self._source.rule)
-            self._desk.expect(present, lambda runs: self._answered(rule, asked, new.result(), runs))
+            answered = partial(self._answered, rule, asked)
+            self._desk.expect(new, lambda after: self._desk.expect(present, partial(answered, after)))
         return runs
 
     def _answered(self, rule: Rule, asked: float, runs: Runs, present: Runs) -> None:

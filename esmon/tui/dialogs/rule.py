@@ -5,7 +5,7 @@ from functools import partial
 
 from esmon.errors import EsmonError
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.report.text import count, printable
+from esmon.report.text import count
 from esmon.settings import Rule
 from esmon.tui.desk import Desk, Shell
 from esmon.tui.dialogs.dialog import MOST_LISTED, Dialog, rest
@@ -88,13 +88,9 @@ class RuleEditor(Dialog):
         names = list(SETTINGS)
         lines = beside(block(names[:LEFT_ROWS]), width // 2, block(names[LEFT_ROWS:]))
         lines.append([gap(1), *text(SETTINGS[self._name][0], DIM)])
-        total = len(self.desk.snapshot.runs)
-        if self._changes:
-            return [
-                *lines,
-                heading(f"{len(self._changes):,} OF {count(total, 'VERDICT').upper()} WOULD CHANGE", width),
-            ]
-        return [*lines, heading("VERDICTS", width)]
+        total = count(len(self.desk.snapshot.runs), "verdict")
+        title = f"{len(self._changes):,} of {total} would change" if self._changes else "verdicts"
+        return [*lines, heading(title.upper(), width)]
 
     def body(self, width: int) -> list[Line]:
         if self._rule is None:
@@ -170,5 +166,5 @@ def _row(before: RunSnapshot, after: RunSnapshot, width: int) -> list[Line]:
     def change(old: Line, new: Line) -> Line:
         return text(new[0].text, DIM) if old == new else [*text(f"{old[0].text} → ", DIM), *new]
 
-    name = text(shorten(printable(after.run.name), width // 4), BOLD)
+    name = text(shorten(after.run.name, width // 4), BOLD)
     return [name, *map(change, cells(before), cells(after))]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 
 from esmon.monitor.snapshot import RunSnapshot, State
-from esmon.tui.facts import best_of
 from esmon.tui.overview.query import Settings, matches
 
 URGENCY = {state: rank for rank, state in enumerate(State)}
@@ -12,7 +11,7 @@ URGENCY = {state: rank for rank, state in enumerate(State)}
 
 def _by_best(run: RunSnapshot) -> tuple[bool, str, float]:
     """Values of different metrics are not mixed."""
-    best, metric = best_of(run), run.verdict.metric
+    best, metric = run.best, run.verdict.metric
     if not best or not metric:
         return True, "", 0
     return False, metric.name, best.value if metric.mode == "min" else -best.value

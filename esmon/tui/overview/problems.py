@@ -27,9 +27,7 @@ class ProblemLines(Panel):
         for row, problem in enumerate(self.problems[:height], start=1):
             more = f" +{hidden:,} more " if row == height and hidden > 0 else ""
             message = f": {printable(problem.message)}"
-            path = shorten(
-                printable(str(problem.path)), max(width - 3 - cell_len(message + more), width // 3)
-            )
+            path = shorten(str(problem.path), max(width - 3 - cell_len(message + more), width // 3))
             line = [Segment(" ! ", WARNING + BOLD), Segment(path, WARNING), Segment(message, PLAIN)]
             lines.append(spread(line, [Segment(more, WARNING + BOLD)], width))
         return lines

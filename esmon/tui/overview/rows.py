@@ -10,9 +10,9 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 
 from esmon.monitor.snapshot import RunSnapshot, State
-from esmon.report.text import number, printable, steps
+from esmon.report.text import number, steps
 from esmon.tui.chart.sparkline import sparkline
-from esmon.tui.facts import best_of, main_series, mode_of
+from esmon.tui.facts import main_series, mode_of
 from esmon.tui.line import Line, fit, gap, join, length, meter, shorten, text
 from esmon.tui.look import ACCENT, BAD, BOLD, DIM, PLAIN, SECOND, SELECTED, WARNING, badge
 from esmon.tui.overview.listing import Listing
@@ -27,7 +27,7 @@ MOST_DIGITS = 7  # one exploded run must not push the others aside
 
 def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
     """All but the name and the curve, which depend on their columns' widths."""
-    metric, best = run.verdict.metric, best_of(run)
+    metric, best = run.verdict.metric, run.best
     at = [*text(number(best.value).rjust(digits)), *text(f" @ {steps(best.step)}", DIM)] if best else []
     exempt = text("exempt ", SECOND + BOLD) if run.exempt else []
     return {
@@ -89,7 +89,7 @@ def _run_line(
     marked: bool,
 ) -> Line:
     style = (SELECTED if selected else PLAIN) + (SECOND + BOLD if marked else PLAIN)
-    name = text(set_cell_size(shorten(printable(run.run.name), widths["RUN"]), widths["RUN"]), style)
+    name = text(set_cell_size(shorten(run.run.name, widths["RUN"]), widths["RUN"]), style)
     curve = _curve(run, widths["CURVE"]) if "CURVE" in widths else []
     lead = Segment("+", SECOND + BOLD) if marked else Segment("▸", ACCENT + BOLD) if selected else gap(1)
     return _line(lead, cells | {"RUN": name, "CURVE": curve}, widths, spacing)
@@ -121,7 +121,7 @@ class Rows:
 
     def draw(self, runs: Sequence[RunSnapshot], width: int) -> list[Line]:
         """The heading, and a line for each run."""
-        sizes = (len(number(best.value)) for best in map(best_of, runs) if best)
+        sizes = (len(number(run.best.value)) for run in runs if run.best)
         self._digits = min(max([self._digits, *sizes]), MOST_DIGITS)
         rows = [self._row(run) for run in runs]
         metrics = {run.verdict.metric.name for run in runs if run.verdict.metric}
@@ -153,7 +153,7 @@ class Rows:
     def _heading(self, widths: dict[str, int], metrics: set[str]) -> dict[str, Line]:
         heading = {title: column_title(title, self._listing) for title in widths}
         if len(metrics) == 1 and "CURVE" in widths:
-            heading["CURVE"] = text(shorten(printable(min(metrics)), widths["CURVE"]), DIM + BOLD)
+            heading["CURVE"] = text(shorten(min(metrics), widths["CURVE"]), DIM + BOLD)
         return heading
 
     def _share(self, width: int, metrics: set[str], spacing: int) -> dict[str, int]:

@@ -31,10 +31,11 @@ class Axis:
         """Where training reached that step, the last time that it did."""
         if not self.by_time:
             return step
-        training = self.run.run.series.get(self.run.verdict.training_loss or "")
-        for series in (self.main.current, training.current if training else None):
-            seconds = self.points(series) if series and not series.per_batch else None
-            if series and seconds is not None and (series is not self.main.current or step in series.steps):
+        logged = [self.main.current] if step in self.main.current.steps else []
+        if training := self.run.run.series.get(self.run.verdict.training_loss or ""):
+            logged.append(training.current)
+        for series in logged:
+            if series and not series.per_batch and (seconds := self.points(series)) is not None:
                 return float(seconds[min(int(series.steps.searchsorted(step)), len(series) - 1)])
         main = self.main.current or self.main
         seconds = self.points(main)

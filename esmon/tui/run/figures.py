@@ -16,7 +16,7 @@ from esmon.tui.facts import main_name, mode_of
 from esmon.tui.line import Line, filled, flow, text
 from esmon.tui.look import ACCENT, BOLD, DIM, PLAIN, SECOND, THIRD
 from esmon.tui.run.axis import Axis
-from esmon.tui.run.lens import SMOOTHING, Lens
+from esmon.tui.run.lens import Lens
 from esmon.tui.run.marking import mark
 from esmon.vocabulary import role_of
 
@@ -96,9 +96,7 @@ class Figures:
         is_judged = bool(metric and metric.name == group[0].name)
         marks = [mark for mark in marking.marks if is_judged and mark.x in self.x]
         levels = marking.levels if is_judged else []
-        needed = np.array(
-            [*(mark.y for mark in marks), *(level.y for level in levels if level.x <= self.x.high)]
-        )
+        needed = [mark.y for mark in marks] + [level.y for level in levels if level.x <= self.x.high]
         y = value_scale(
             [np.append(extent(curves[0].y) or (), needed), *(curve.y for curve in curves[1:] + behind)],
             mode_of(self._run, group[0].name) == "min",
@@ -116,14 +114,14 @@ class Figures:
         if y.log:
             legend.append(text("log", DIM))
         stretches = marking.stretches if is_judged else []
-        parts = (*behind, *curves[::-1]), tuple(marks), tuple(uprights), tuple(stretches), tuple(levels)
-        return Figure(Plot(self.x, y, *parts, in_seconds=self.axis.by_time), legend)
+        plot = Plot(self.x, y, behind + curves[::-1], marks, uprights, stretches, levels, self.axis.by_time)
+        return Figure(plot, legend)
 
     def _in_view(self, series: Series) -> tuple[Ints | Floats, Floats]:
-        x, share = self.axis.points(series), SMOOTHING[self._lens.smoothing]
+        x = self.axis.points(series)
         if x is None or not len(series):
             return np.empty(0), np.empty(0)
-        return within(*smoothed(x, series.values, share), self.x.low, self.x.high)
+        return within(*smoothed(x, series.values, self._lens.share), self.x.low, self.x.high)
 
     def _reading(self, series: Series) -> float | None:
         """As logged: the latest value, or the latest at the cursor."""
@@ -151,11 +149,14 @@ def value_scale(curves: list[Floats], falls: bool, log: bool | None = None) -> S
     if not (ranges := [found for values in curves if (found := extent(values))]):
         return Scale(0, 1)
     low, high = ranges[0]
-    if log := low > 0 and (falls and high / LOG_FROM > low if log is None else log):
+    if log is None:
+        log = falls and high / LOG_FROM > low
+    if log := log and low > 0:
         reach = max(high / low, LOG_FROM)
         floor, ceiling = low / reach, high * reach
     else:
         reach = (high - low) * 2 or math.inf
         floor, ceiling = low - reach, high + reach
     near = [(least, most) for least, most in ranges if least <= ceiling and most >= floor]
-    return Scale.over(max(min(r[0] for r in near), floor), min(max(r[1] for r in near), ceiling), bool(log))
+    lows, highs = zip(*near, strict=True)
+    return Scale.over(max(min(lows), floor), min(max(highs), ceiling), log)

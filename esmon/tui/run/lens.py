@@ -1,6 +1,6 @@
 """How the user has chosen to look at a run. None of it reaches the rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from esmon.tui.chart.scale import Scale
 
@@ -16,6 +16,21 @@ class Lens:
     smoothing: int = 0
     zoom: int = 0  # how many times the axis is halved, around the cursor or else at its end
     cursor: int | None = None  # among the main series' current points
+
+    @property
+    def share(self) -> float:
+        return SMOOTHING[self.smoothing]
+
+    @property
+    def smoothing_label(self) -> str:
+        return f"smoothed {self.share:.0%}" if self.smoothing else ""
+
+    def smoother(self) -> "Lens":
+        """After the smoothest comes none."""
+        return replace(self, smoothing=(self.smoothing + 1) % len(SMOOTHING))
+
+    def on_other_axis(self) -> "Lens":
+        return replace(self, by_time=not self.by_time)
 
     def window(self, low: float, high: float, centre: float | None) -> Scale:
         """The part of the axis from `low` to `high` that is in view."""

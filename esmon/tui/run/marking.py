@@ -8,7 +8,6 @@ from rich.style import Style
 from esmon.monitor.snapshot import RunSnapshot
 from esmon.report.text import number
 from esmon.tui.chart.plot import LEVEL, STRETCH, UPRIGHT, Level, Mark, Stretch, Upright
-from esmon.tui.facts import best_of
 from esmon.tui.line import Line
 from esmon.tui.look import BAD, BOLD, GOOD, PLAIN, THIRD, WARNING
 from esmon.tui.run.axis import Axis
@@ -71,7 +70,7 @@ def _stop(run: RunSnapshot) -> tuple[str, int] | None:
         return "stopped", receipt.last_step
     if request and request.stop_step is not None:
         return "stop requested", request.stop_step
-    first, best = verdict.stop, best_of(run)
+    first, best = verdict.stop, run.best
     has_recovered = first and best and best.step > first.step
     fired = verdict.due if run.alive and has_recovered and verdict.due else first or verdict.due
     return ("rule fired", fired.step) if fired else None

@@ -10,17 +10,17 @@ from rich.style import Style
 from esmon.control.mailbox import Stage
 from esmon.control.messages import Entry
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.report.text import number, printable
+from esmon.report.text import number
 from esmon.tui.facts import setting
 from esmon.tui.line import Line, flow, join, shorten, tabulate, text, wrap
-from esmon.tui.look import ACCENT, BOLD, DIM, GOOD, SECOND, WARNING, badge
+from esmon.tui.look import ACCENT, BOLD, DIM, GOOD, PLAIN, SECOND, WARNING, badge
 
 STAGES = {Stage.REQUESTED: 1, Stage.SEEN: 2, Stage.STOPPED: 3, Stage.RESTORED: 3}
 MOST_ENTRIES = 200
 
 
 def caption(run: RunSnapshot, width: int) -> Line:
-    parts = [text(shorten(printable(run.run.name), width // 2), BOLD), [badge(run.state)]]
+    parts = [text(shorten(run.run.name, width // 2), BOLD), [badge(run.state)]]
     parts += [text("exempt from auto-stop", SECOND + BOLD)] if run.exempt else []
     return join([*parts, text(run.why)], "  ")
 
@@ -43,9 +43,8 @@ def notes(run: RunSnapshot, width: int) -> list[Line]:
     labelled += [(f.code, WARNING, text(f.message)) for f in verdict.findings if f.message != verdict.refusal]
     if metric := verdict.metric:
         better = "lower" if metric.mode == "min" else "higher"
-        labelled.append(
-            ("judged by", DIM, text(f"{metric.name}, {better} is better ({metric.why}); {run.rule}", DIM))
-        )
+        terms = f"{metric.name}, {better} is better ({metric.why}); {run.rule}"
+        labelled.append(("judged by", DIM, text(terms, DIM)))
     return [
         line
         for label, style, words in labelled
@@ -71,11 +70,8 @@ def at_most(lines: list[Line], most: int) -> list[Line]:
 
 
 def _stages(stage: Stage) -> Line:
-    names = (
-        "requested",
-        "seen by the job",
-        "ended, nothing restored" if stage is Stage.STOPPED else "restored",
-    )
+    ending = "ended, nothing restored" if stage is Stage.STOPPED else "restored"
+    names = ("requested", "seen by the job", ending)
     parts = [
         text(f"✓ {name}", BOLD) if at < STAGES[stage] else text(f"○ {name}", DIM)
         for at, name in enumerate(names)
@@ -89,8 +85,5 @@ def _entry(entry: Entry) -> list[Line]:
         when = time.strftime("%d %b %H:%M", time.localtime(entry.time)) if entry.time else ""
     event = [*text(entry.event or "?", ACCENT), *text("" if entry.step is None else f" @ {entry.step:,}")]
     cause = "; ".join(filter(None, (entry.evidence, entry.rule)))
-    return [
-        text(when, DIM),
-        event,
-        join([part for part in (cause and text(cause), entry.who and text(entry.who, DIM)) if part], "  "),
-    ]
+    parts = [text(words, style) for words, style in ((cause, PLAIN), (entry.who, DIM)) if words]
+    return [text(when, DIM), event, join(parts, "  ")]

@@ -11,12 +11,12 @@ from esmon.series import Series
 from esmon.tui.desk import Desk, Page
 from esmon.tui.dialogs.details import Details
 from esmon.tui.dialogs.picker import Picker
-from esmon.tui.facts import best_of, mode_of
+from esmon.tui.facts import mode_of
 from esmon.tui.keys import Key
 from esmon.tui.overview.listing import Listing
 from esmon.tui.panel import SlowPanel
 from esmon.tui.run.figures import shown_name, value_scale
-from esmon.tui.run.lens import MOST_ZOOM, SMOOTHING, Lens
+from esmon.tui.run.lens import MOST_ZOOM, Lens
 from esmon.tui.run.pictures import Study
 
 MOVES_ACROSS = 100  # presses that take the cursor over a chart of many points
@@ -50,19 +50,9 @@ class RunPage(Page):
             Key("+ =", partial(self._zoom, 1), "zoom at the cursor, or at the end", "zoom"),
             Key("-", partial(self._zoom, -1), "zoom at the cursor, or at the end", "zoom"),
             Key("v", self._pick, "chart any series", "series"),
-            Key(
-                "t",
-                lambda: self._look(replace(lens, by_time=not lens.by_time)),
-                "steps, or time without downtime",
-                "time",
-            ),
+            Key("t", partial(self._look, lens.on_other_axis()), "steps, or time without downtime", "time"),
             Key("l", self._switch_scale, "log or linear scale", "log"),
-            Key(
-                "m",
-                lambda: self._look(replace(lens, smoothing=(lens.smoothing + 1) % len(SMOOTHING))),
-                "smooth, for display only",
-                "smooth",
-            ),
+            Key("m", partial(self._look, lens.smoother()), "smooth, for display only", "smooth"),
             Key("0", partial(self._look, Lens()), "reset the view"),
             Key("i", self._details, "findings, journal and hyper-parameters", "details"),
             Key("down j", partial(self._listing.move, 1), "next or previous run"),
@@ -93,7 +83,7 @@ class RunPage(Page):
 
     def _to_best(self) -> None:
         run, series = self._listing.selected, self._shown()
-        if run and series and (best := best_of(run)):
+        if run and series and (best := run.best):
             self._look(replace(self._lens, cursor=int(series.steps.searchsorted(best.step))))
 
     def _zoom(self, levels: int) -> None:

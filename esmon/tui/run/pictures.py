@@ -7,7 +7,7 @@ from esmon.tui.chart.plot import x_at
 from esmon.tui.line import Line, beside, filled, flow, heading, join, spread, text
 from esmon.tui.look import ACCENT, BOLD, DIM
 from esmon.tui.run.figures import Figure, Figures, shown_name
-from esmon.tui.run.lens import SMOOTHING, Lens
+from esmon.tui.run.lens import Lens
 from esmon.tui.run.notes import at_most, caption, journal, notes
 
 LEAST_HEIGHT = 9  # for the caption, the legend, the key and a chart that can be read
@@ -93,7 +93,7 @@ class Study:
         if lens.by_time:
             words.append("by time" if figures.axis.by_time else "this log has no times")
         if lens.smoothing:
-            words.append(f"smoothed {SMOOTHING[lens.smoothing]:.0%}")
+            words.append(lens.smoothing_label)
         if lens.zoom:
             words.append(f"zoom ×{2**lens.zoom:,}")
         return [*text(" "), *join([text(word, ACCENT) for word in words], " · ")]
