@@ -3,7 +3,8 @@
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,18 +14,23 @@ from esmon.logs.points import Reader, Reread, Start
 
 MOST_PROBLEMS = 12
 MOST_SERIES = 100_000
+TOGETHER = 32  # files open at once
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 
 Signature = tuple[int, int, int]
+Opened = tuple[BinaryIO, os.stat_result]
 
 
 def signature(path: str | Path) -> Signature | None:
     """Changes whenever the file does. None if it is absent."""
     try:
-        status = os.stat(path)
+        return _signature_in(os.stat(path))
     except OSError:
         return None
+
+
+def _signature_in(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
@@ -56,20 +62,43 @@ class LogFile:
     def passed_over(self) -> str | None:
         return self._reader.passed_over
 
-    def refresh(self) -> bool:
+    def refresh(self, opened: Opened | None = None) -> bool:
         """Read what is new, and return whether the contents or the problems changed."""
-        now = signature(self._name)
-        if now == self._seen and self._seen and not self._unreadable:
+        if self._seen and not self._unreadable and signature(self._name) == self._seen:
             return False
         before = self.contents, list(self.problems)
         try:
-            with open_at_once(self._name) as file:
-                self._read(file)
+            file, status = opened or self._open()
+            with file:
+                self._read(file, status)
             self._unreadable = None
         except OSError as error:
             self._unreadable = f"cannot be read: {error.strerror or error}"
-        self._seen = now
         return before != (self.contents, self.problems)
+
+    @staticmethod
+    def read_together(logs: Sequence["LogFile"]) -> None:
+        """The first refresh of each, for less than it costs one by one."""
+        for first in range(0, len(logs), TOGETHER):
+            opened: dict[LogFile, Opened | None] = dict.fromkeys(logs[first : first + TOGETHER])
+            ahead = []
+            for log in opened:
+                if isinstance(log._reader, EventReader):
+                    with suppress(OSError):  # its refresh will meet the error again, and report it
+                        file, status = opened[log] = log._open()
+                        ahead.append((log._reader, file, status.st_size))
+            with suppress(OSError):
+                EventReader.read_ahead(ahead)
+            for log, handle in opened.items():
+                log.refresh(handle)
+
+    def _open(self) -> Opened:
+        file = open_at_once(self._name)
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            file.close()
+            raise OSError("it is not a plain file")
+        return file, status
 
     def _new_reader(self) -> Reader:
         if is_event_file(self.path.name):
@@ -87,20 +116,19 @@ class LogFile:
         self._by_epoch = self._refused = False
         self.contents = Contents(self.path, {}, self._ledger)
 
-    def _read(self, file: BinaryIO) -> None:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError("it is not a plain file")
-        if self._seen and (
-            not self._reader.can_go_on(has_grown=status.st_size > self._seen[1])
-            or status.st_ino != self._seen[0]
+    def _read(self, file: BinaryIO, status: os.stat_result) -> None:
+        seen = self._seen
+        if seen and (
+            not self._reader.can_go_on(has_grown=status.st_size > seen[1])
+            or status.st_ino != seen[0]
             or status.st_size < self._reader.offset
             or self._fingerprint_of(file) != self._fingerprint
         ):
             self._reader = self._new_reader()
             self._forget()
+        self._seen = _signature_in(status)
         # A last line with no line end is taken only from a file that nobody is writing.
-        at_rest = self._once or (self._seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
+        at_rest = self._once or (seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
         while True:
             try:
                 self._take(file, status, at_rest)

@@ -73,9 +73,9 @@ def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_
     named: list[naming.Named] = []
     for tree, paths in share:
         files = {}
-        for path in paths:
-            file = LogFile(path, named=tree is None, once=True)
-            file.refresh()
+        logs = [LogFile(path, named=tree is None, once=True) for path in paths]
+        LogFile.read_together(logs)
+        for path, file in zip(paths, logs, strict=True):
             files[path] = file.contents
             found.problems += [Problem(path, message) for message in file.problems]
             found.passed_over += [Problem(path, file.passed_over)] if file.passed_over else []

@@ -46,18 +46,27 @@ def claimed_length(header: bytes) -> int | None:
 
 def at_every_byte(block: NDArray[np.uint8], dtype: DTypeLike) -> NDArray[Any]:
     """A view whose item i is the `dtype` that starts at byte i, to gather unaligned fields by indexing."""
-    return np.ndarray((len(block) - np.dtype(dtype).itemsize + 1,), dtype, block, strides=(1,))
+    kind = np.dtype(dtype)
+    return np.ndarray((len(block) - kind.itemsize + 1,), kind, block, 0, (1,))
 
 
 def all_intact(block: NDArray[np.uint8], bounds: Ints) -> bool:
-    """Check both checksums of all the records between `bounds`, which start at 0. Overwrites the checksums.
+    """Check the records between `bounds`, which start at 0 with a sound header. Overwrites the checksums.
 
     Each stored checksum is replaced by the word that takes a running CRC back to its initial state if, and
     only if, the checksum was right. One hardware CRC over the whole block then comes out as 0. One bad
     record is caught exactly as its own check would catch it; several cancel out once in 2**32 times.
     """
-    words = at_every_byte(block, "<u4")
-    places = np.concatenate([bounds[:-1] + LENGTH, bounds[1:] - CHECKSUM])
-    rotated = words[places] - np.uint32(_MASK)
-    words[places] = (rotated << 15 | rotated >> 17) ^ np.uint32(_REWIND)
-    return bool(google_crc32c.value(block[: bounds[-1]]) == 0)
+    last, end = bounds[-2:].tolist()
+    # A joint is one record's last checksum and the next one's header: gathering is slow, at any width.
+    joints, places = at_every_byte(block, f"V{FRAME}"), bounds[1:-1] - CHECKSUM
+    gathered = joints[places]
+    words = gathered.view("<u4").reshape(-1, 4).T
+    rotated = np.subtract(words[::3], _MASK, dtype="<u4", order="C")
+    words[0], words[3] = (rotated << 15 | rotated >> 17) ^ _REWIND
+    joints[places] = gathered
+    return (
+        google_crc32c.value(block[HEADER : last + HEADER]) == 0
+        and not np.count_nonzero(words[2])  # the upper halves of the lengths
+        and checksum([block[last + HEADER : end - CHECKSUM].tobytes()]) == block[end - CHECKSUM : end].tobytes()
+    )

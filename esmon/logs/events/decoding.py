@@ -154,7 +154,10 @@ def _only_element(data: Data, tensor: Span) -> Number | None:
 def _fields(data: Data, at: int, end: int) -> Iterator[tuple[int, Span]]:
     """Each field's key, and the span of its content."""
     while at < end:
-        key, at = _varint(data, at, end)
+        if (key := data[at]) < 0x80:
+            at += 1
+        else:
+            key, at = _varint(data, at, end)
         wire_type = key & 7
         if wire_type == _SIZED:
             size, at = _varint(data, at, end)

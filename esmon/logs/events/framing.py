@@ -9,11 +9,12 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from esmon.logs.events.checksums import CHECKSUM, FRAME, HEADER, LENGTH, all_intact, checksum, claimed_length
 from esmon.logs.events.decoding import Event, MalformedError, decode
-from esmon.logs.events.stretches import LARGE, Stretch, record_bounds, repeats
+from esmon.logs.events.stretches import LARGE, Rhythm, Stretch, joined, record_bounds
 from esmon.logs.events.view import PAGE, PIECE, FileView
-from esmon.series import Ints
 
 MAX_RECORD = 1 << 30
 MIN_BLOCK, MAX_BLOCK = 1 << 11, 1 << 21
@@ -22,7 +23,6 @@ _LFS_POINTER = b"version https://git-lfs"
 # The upper half of a length, a checksum that is not blank, and the key of a field that events open with.
 _LIKE_A_HEADER = re.compile(rb"\0(?=\0{3}(?!\0{4}).{4}[\x09\x10\x1a\x2a\x3a])", re.DOTALL)
 _LOOK_BACK = 512
-_REMEMBERED = 2000  # records
 
 
 class Single(NamedTuple):
@@ -47,7 +47,7 @@ class Framer:
     def __init__(self) -> None:
         self.offset = 0
         self._block_size = MAX_BLOCK
-        self._bounds: Ints | None = None  # of the last stretch
+        self._apart_until = 0  # one of the stretches before this offset is damaged
         self._singly_until = 0  # there is damage before this offset
         self._damaged_until: int | None = None  # while seeking a record: where the damaged one claimed to end
         self._hopped = (0, 0)  # the bounds of the last record that was passed unchecked
@@ -77,9 +77,12 @@ class Framer:
             raise _UnwrittenError
         if 0 < length < LARGE and self._singly_until <= start <= view.size - MIN_BLOCK:
             return self._stretch(view, end)
-        if length >= LARGE and self._can_hop(view, start, end):
-            self._hopped, self.offset = (start, end), end
-            return None
+        if length >= LARGE:
+            if not any(view[end - CHECKSUM : end]):
+                self._next_written(view, end - 1)  # spares reading a half-written record again at each try
+            if _can_hop(view, start, end):
+                self._hopped, self.offset = (start, end), end
+                return None
         if not _intact(view, start, end):
             self._next_written(view, end - 1)
             return self._bad_data(start, end)
@@ -91,31 +94,24 @@ class Framer:
         """Take a block of records at once. Blocks shrink to close in on damage, and to fit between images."""
         start = self.offset
         block = view.block(start, max(start + self._block_size, first_end))
-        bounds = self._bounds
-        if bounds is None or not repeats(block, bounds):
-            bounds = record_bounds(block)
-        self._bounds = bounds if 1 < len(bounds) < _REMEMBERED else None
+        bounds = record_bounds(block)
         size = int(bounds[-1])
-        if size and all_intact(block, bounds):
-            self._block_size = min(max(2 * size, MIN_BLOCK), MAX_BLOCK)
-            self.offset += size
-            block = block[:size] if 2 * size > len(block) else block[:size].copy()
-            return Stretch(block, bounds, bounds[:-1] + start)
+        parts = [Stretch(block[:size] if 2 * size > len(block) else block[:size].copy(), bounds, bounds[:-1] + start)]
+        if size and start >= self._apart_until:
+            parts += _between_images(view, start + size, size)
+        end = int(parts[-1].offsets[0]) + len(parts[-1].block) if size else start
+        stretch = joined(parts)
+        if size and all_intact(stretch.block, stretch.bounds):
+            self._block_size = _room_for(size)
+            self.offset = end
+            return stretch
+        if len(parts) > 1:
+            self._apart_until = end
+            return None
         if len(block) <= MIN_BLOCK or len(bounds) <= 2:
             self._singly_until = start + len(block)
         self._block_size = max(size // 2, MIN_BLOCK)
         return None
-
-    def _can_hop(self, view: FileView, start: int, end: int) -> bool:
-        """Whether a large record holds nothing of interest, and shows no sign of having been cut short."""
-        try:  # plain bytes are quicker than a view, and an image's fields nearly always lie in the first few
-            event: Event | None = decode(view[start : start + _LOOK_BACK], HEADER, end - start - CHECKSUM)
-        except (IndexError, struct.error, MalformedError):
-            event = _event(view, start, end)
-        ending = view[end - _LOOK_BACK : end]
-        if not any(ending[-CHECKSUM:]):
-            self._next_written(view, end - 1)  # spares reading a half-written record again at each try
-        return event is not None and not event.scalars and not event.is_start and _header_in(ending) is None
 
     def _bad_header(self, view: FileView) -> Damage:
         start = self.offset
@@ -175,6 +171,46 @@ class Framer:
             self._blank_until = view.size
             raise _UnwrittenError
         return found
+
+
+def _room_for(size: int) -> int:
+    return min(max(2 * size, MIN_BLOCK), MAX_BLOCK)
+
+
+def _between_images(view: FileView, at: int, size: int) -> Iterator[Stretch]:
+    """The unchecked stretches that follow while large records can be hopped, up to a block's worth in all."""
+    rhythm, total = Rhythm(), size
+    while total < MAX_BLOCK // 2:
+        start = at
+        while LARGE <= (length := claimed_length(view[at : at + HEADER]) or 0) <= MAX_RECORD:
+            end = at + length + FRAME
+            if end > view.size or not _can_hop(view, at, end, ahead=_room_for(size)):
+                return
+            at = end
+        if at == start:
+            return
+        block = np.frombuffer(view[at : at + _room_for(size)], np.uint8)
+        bounds = rhythm.record_bounds(block)
+        if not (size := int(bounds[-1])):
+            return
+        yield Stretch(block[:size], bounds, bounds[:-1] + at)
+        at += size
+        total += size + _LOOK_BACK
+
+
+def _can_hop(view: FileView, start: int, end: int, ahead: int = 0) -> bool:
+    """Whether a large record holds nothing of interest, and shows no sign of having been cut short.
+
+    So many bytes `ahead` of it are fetched in the same read as its ending.
+    """
+    try:  # plain bytes are quicker than a view, and an image's fields nearly always lie in the first few
+        event: Event | None = decode(view[start : start + _LOOK_BACK], HEADER, end - start - CHECKSUM)
+    except (IndexError, struct.error, MalformedError):
+        event = _event(view, start, end)
+    if event is None or event.scalars or event.is_start:
+        return False
+    ending = view[end - _LOOK_BACK : end + ahead][:_LOOK_BACK]
+    return any(ending[-CHECKSUM:]) and _header_in(ending) is None
 
 
 def _intact(view: FileView, start: int, end: int) -> bool:

@@ -1,6 +1,6 @@
 """Reads the opening fields of many records at once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,60 +10,71 @@ from esmon.logs.events.decoding import BULKY, MEDIA, STEP, SUMMARY, TAG, VALUE, 
 from esmon.logs.events.stretches import Stretch
 from esmon.series import Flags, Floats, Ints
 
-_HEAD = np.dtype([("time_key", "u1"), ("time", "<f8"), ("next_field", "<u8")])
-_EACH_BYTE = 0x0101010101010101
+_TIME_END = HEADER + 9  # a key and a double
+_FIELD = 8  # bytes: room for a key, and a varint below 2**49
+Numbers = NDArray[np.signedinteger[Any]]  # 32 bits wide where that will do
 
 
 class Heads(NamedTuple):
     """A head is a time, and a step unless that is 0. The rest of a record's data is its body."""
 
     times: Floats
-    steps: Ints
+    steps: Numbers
     ends: Ints  # of the bodies
     sizes: Ints  # of the bodies; not positive where the head is unusual
 
 
 def read_heads(stretch: Stretch) -> Heads:
-    starts, ends = stretch.bounds[:-1] + HEADER, stretch.bounds[1:] - CHECKSUM
-    heads = _gather(stretch, f"V{_HEAD.itemsize}", starts).view(_HEAD)
-    keys, numbers, widths = _keyed_numbers(heads["next_field"].copy())
-    has_step = (keys == STEP) & (widths <= 8)
-    sizes = ends - starts - 9 - widths * has_step
-    return Heads(heads["time"].copy(), numbers * has_step, ends, sizes * (heads["time_key"] == WALL_TIME))
+    starts, ends = stretch.bounds[:-1], stretch.bounds[1:] - CHECKSUM
+    heads = _rows(stretch, starts, 32)
+    steps, widths = _keyed_numbers(heads[:, _TIME_END:], heads[:, _TIME_END] == STEP)
+    sizes = ends - starts
+    sizes -= widths + _TIME_END
+    if np.count_nonzero(unusual := (heads[:, HEADER] != WALL_TIME) | (widths > _FIELD)):
+        sizes[unusual] = 0
+    return Heads(heads[:, HEADER + 1 : _TIME_END].view("<f8")[:, 0].copy(), steps, ends, sizes)
 
 
 def are_media(stretch: Stretch, ends: Ints, sizes: Ints) -> Flags:
     """Which of these bodies are one value: a tag, then something that `decoding` would pass as bulky."""
     at = ends - sizes
     media: Flags = sizes > 0
-    for wanted, fills_the_body in ((SUMMARY, True), (VALUE, True), (TAG, False)):
-        keys, lengths, widths = _keyed_numbers(_gather(stretch, "<u8", at))
+
+    def enter(*keys: int) -> Ints:
+        """Move into the field that comes next, and return where it ends."""
+        nonlocal at, media
+        fields = _rows(stretch, at, _FIELD)
+        media &= np.isin(fields[:, 0], keys)
+        lengths, widths = _keyed_numbers(fields, media)
+        media &= widths <= _FIELD
         at = at + widths
-        media &= (keys == wanted) & (widths <= 8)
-        if fills_the_body:
-            media &= at + lengths == ends
-        else:
-            at += lengths
-    keys, lengths, widths = _keyed_numbers(_gather(stretch, "<u8", at))
-    media &= np.isin(keys, MEDIA) & (widths <= 8) & (lengths >= BULKY) & (at + widths + lengths <= ends)
+        return at + lengths
+
+    fills_the_body = (enter(SUMMARY) == ends) & (enter(VALUE) == ends)
+    at = enter(TAG)
+    end = enter(*MEDIA)
+    media &= fills_the_body & (end - at >= BULKY) & (end <= ends)
     return media
 
 
-def _gather(stretch: Stretch, dtype: str, places: Ints) -> NDArray[np.generic]:
-    """Places too near the block's end give other bytes; no record that passes the checks has such a place."""
-    items = at_every_byte(stretch.block, dtype)
-    return items[np.minimum(places, len(items) - 1)]
+def _rows(stretch: Stretch, places: Ints, width: int) -> NDArray[np.uint8]:
+    """Places too near the block's end give other bytes; no record that holds a scalar has such a place."""
+    items = at_every_byte(stretch.block, f"V{width}")
+    return items[np.minimum(places, len(items) - 1)].view(np.uint8).reshape(-1, width)
 
 
-def _keyed_numbers(words: NDArray[np.generic]) -> tuple[NDArray[np.uint8], Ints, Ints]:
-    """The key and varint that open each 8-byte word, and their joint width: 9 if they do not fit."""
-    rest = words.view(np.uint64) >> 8
-    last_bytes = ~rest & 0x80 * _EACH_BYTE
-    in_varint = last_bytes ^ (last_bytes - 1)  # every bit up to the first of those
-    widths = (((in_varint & _EACH_BYTE) * _EACH_BYTE) >> 56) + 1
-    bits = rest & in_varint
-    # Close the gaps between groups of 7 bits, then of 14, then of 28.
-    bits = bits & 0x007F007F007F007F | (bits & 0x7F007F007F007F00) >> 1
-    bits = bits & 0x00003FFF00003FFF | (bits & 0x3FFF00003FFF0000) >> 2
-    bits = bits & 0x000000000FFFFFFF | (bits & 0x0FFFFFFF00000000) >> 4
-    return words.astype(np.uint8), bits.view(np.int64), widths.view(np.int64)
+def _keyed_numbers(fields: NDArray[np.uint8], wanted: Flags) -> tuple[Numbers, NDArray[np.uint8]]:
+    """The varint after each wanted row's key, and their joint width: 9 if they do not fit. Others give 0."""
+    numbers: Numbers = np.zeros(len(fields), np.int32)
+    going_on = wanted.view(np.uint8)
+    widths = going_on.copy()
+    for place in range(_FIELD - 1):
+        if not np.count_nonzero(going_on):
+            break
+        if place == 4:
+            numbers = numbers.astype(np.int64)
+        widths += going_on
+        byte = fields[:, place + 1] * going_on
+        numbers |= (byte & 0x7F).astype(numbers.dtype) << 7 * place
+        going_on = (byte > 0x7F).view(np.uint8)
+    return numbers, widths + going_on

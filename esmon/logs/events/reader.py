@@ -1,12 +1,15 @@
 """Gathers a file's records into batches of points, start markers and problems."""
 
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
 
+from esmon.logs.events.background import Background
+from esmon.logs.events.bundle import bundles, read_bundle
 from esmon.logs.events.columns import NAME_SHIFT, UNCLAIMED, EventPoints, Names, Rows, merged
 from esmon.logs.events.decoding import Event
 from esmon.logs.events.framing import MAX_BLOCK, Damage, Framer, Single
@@ -53,7 +56,7 @@ class EventReader:
         self._framer = Framer()
         self._found: list[Found] = []  # framed, but in no batch yet
         self._weight = 0
-        self._decoded: list[Future[Batch]] = []  # not handed over yet
+        self._batches: list[Batch] = []  # not handed over yet
         self._points = 0
         self._problems = 0
         self._met_non_event = False
@@ -71,28 +74,39 @@ class EventReader:
             stride = min(32 * stride, _LONGEST_STRIDE)
         yield from self._read_to(file, size)
 
+    @staticmethod
+    def read_ahead(files: Sequence[tuple["EventReader", BinaryIO, int]]) -> None:
+        """Give new readers a start on their files, of those sizes. Any may be left as it was."""
+        for indices in bundles([size for _, _, size in files]):
+            readers, opened, sizes = zip(*(files[index] for index in indices), strict=True)
+            layouts = _learnt.layouts()
+            shares = read_bundle(opened, sizes, layouts)
+            for reader, size, records in zip(readers, sizes, shares, strict=False):
+                reader._decode(records, layouts)
+                reader._framer.offset = size
+
     def _read_to(self, file: BinaryIO, size: int) -> Iterator[Batch]:
         """After an OSError, the next call yields all that this one would have."""
-        # numpy releases the GIL, so one batch is decoded while the next is framed. The thread starts only
-        # when there is more than a batch to read.
-        with ThreadPoolExecutor(1) as decoder:
-            for found in self._framer.advance(FileView(file, size)):
-                self._found.append(found)
-                self._weight += _weight(found)
-                if self._weight >= _BATCH_WEIGHT:
-                    wait(self._decoded[-1:])  # bounds the raw bytes in memory
-                    self._decoded.append(decoder.submit(self._batch, self._found))
-                    self._found, self._weight = [], 0
-        batches = [future.result() for future in self._decoded]
-        if self._found:
-            batches.append(self._batch(self._found))
-        self._found, self._weight, self._decoded = [], 0, []
+        if self._framer.offset < size or self._found:
+            self._frame(FileView(file, size))
+        batches, self._batches = self._batches, []
         self.offset = self._framer.offset
         yield from batches
 
+    def _frame(self, view: FileView) -> None:
+        with closing(Background()) as decoder:  # numpy releases the GIL, so both halves run at once
+            for found in self._framer.advance(view):
+                self._found.append(found)
+                self._weight += _weight(found)
+                if self._weight >= _BATCH_WEIGHT:
+                    decoder.start(partial(self._decode, self._found, _learnt.layouts()))
+                    self._found, self._weight = [], 0
+        if self._found:
+            self._decode(self._found, _learnt.layouts())
+        self._found, self._weight = [], 0
+
     @np.errstate(invalid="ignore")  # widening a signalling NaN would warn
-    def _batch(self, found: list[Found]) -> Batch:
-        layouts = _learnt.layouts()
+    def _decode(self, found: Sequence[Found | Rows], layouts: Layouts) -> None:
         stretches = [each for each in found if isinstance(each, Stretch)]
         read = [*found, *layouts.read(joined(stretches))] if stretches else found
         singles = sorted(each for each in read if isinstance(each, Single))
@@ -108,9 +122,8 @@ class EventReader:
         ]
         points = EventPoints(rows, layouts.names, self._points)
         self._points += len(rows.offsets)
-        return Batch(
-            points, starts, self._report([each for each in found if isinstance(each, Damage)], singles)
-        )
+        damage = [each for each in found if isinstance(each, Damage)]
+        self._batches.append(Batch(points, starts, self._report(damage, singles)))
 
     def _rows(self, events: list[tuple[int, Event]], names: Names) -> Rows:
         points = []

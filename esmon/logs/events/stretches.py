@@ -37,38 +37,47 @@ def record_bounds(block: NDArray[np.uint8]) -> Ints:
         if at in chains:
             strides.append(chains[at])
             at = int(chains[at][-1])
-            continue
-        length = int.from_bytes(view[at : at + LENGTH], "little")
-        at += length + FRAME
-        if not 0 < length < LARGE or at > len(block):
-            return np.concatenate(strides)
-        strides.append([at])
+        elif 0 < (length := int.from_bytes(view[at : at + LENGTH], "little")) < LARGE:
+            at += length + FRAME
+            strides.append([at])
+        else:
+            bounds = np.concatenate(strides)
+            return bounds[:-1] if at > len(block) else bounds
 
 
-def repeats(block: NDArray[np.uint8], bounds: Ints) -> bool:
-    """Whether a block's records have these very bounds, and a large one next, as between images."""
-    if bounds[-1] + HEADER > len(block):
-        return False
-    lengths = at_every_byte(block, "<i8")[bounds]
-    return bool(lengths[-1] >= LARGE and (bounds[:-1] + lengths[:-1] + FRAME == bounds[1:]).all())
+class Rhythm:
+    """Between images, a loop logs records of the same lengths each time. That is quicker to confirm."""
+
+    def __init__(self) -> None:
+        self._bounds, self._size, self._lengths = np.zeros(1, np.int64), 0, b""
+
+    def record_bounds(self, block: NDArray[np.uint8]) -> Ints:
+        if 0 < self._size <= len(block) - HEADER:
+            lengths = at_every_byte(block, "<i8")[self._bounds]
+            if lengths[-1] >= LARGE and lengths.tobytes().startswith(self._lengths):
+                return self._bounds
+        bounds = self._bounds = record_bounds(block)
+        self._size, self._lengths = int(bounds[-1]), (bounds[1:] - bounds[:-1] - FRAME).tobytes()
+        return bounds
 
 
 def _chains(block: NDArray[np.uint8]) -> dict[int, Ints]:
     """The ends of the short records in each chain, by where the chain starts."""
-    zero = block == 0
-    likely = zero[1 : 1 - HEADER] > zero[:-HEADER]
-    likely &= zero[LENGTH - 1 : LENGTH - 1 - HEADER]
-    starts = likely.nonzero()[0]
-    starts = starts[block[HEADER:][starts] == WALL_TIME]  # a histogram's empty buckets pass the test above
-    lengths = at_every_byte(block, "<i8")[starts]
-    ends = starts + lengths + FRAME
-    short = (lengths >> 8 == 0) & (ends <= len(block))
-    starts, ends = starts[short], ends[short]
+    # Of a length's seven zeros, four fill an aligned word. Its other byte is the last set one before that.
+    words = block[: len(block) & ~3].view("<u4")
+    zero = words == 0
+    places = (zero[1:] > zero[:-1]).nonzero()[0]
+    before = words.take(places)
+    starts = places << 2
+    starts += (before > 0xFF).view(np.uint8) + (before > 0xFFFF).view(np.uint8) + (before > 0xFFFFFF)
+    starts = starts[block.take(starts + HEADER, mode="clip") == WALL_TIME]  # and not a value of zero
     if not len(starts):
         return {}
+    ends = starts + FRAME
+    ends += block.take(starts)
     firsts = [0, *((ends[:-1] != starts[1:]).nonzero()[0] + 1).tolist()]
     lasts = [*firsts[1:], len(starts)]
-    return {at: ends[i:j] for at, i, j in zip(starts[firsts].tolist(), firsts, lasts, strict=True)}
+    return {at: ends[i:j] for at, i, j in zip(starts.take(firsts).tolist(), firsts, lasts, strict=True)}
 
 
 def joined(stretches: Sequence[Stretch]) -> Stretch:
@@ -77,5 +86,6 @@ def joined(stretches: Sequence[Stretch]) -> Stretch:
         return stretches[0]
     blocks, bounds, offsets = zip(*stretches, strict=True)
     shifts = np.cumsum([0, *map(len, blocks)])
-    starts = [each[:-1] + shift for each, shift in zip(bounds, shifts, strict=False)]
-    return Stretch(np.concatenate(blocks), np.concatenate([*starts, shifts[-1:]]), np.concatenate(offsets))
+    starts = np.concatenate([*(each[:-1] for each in bounds), [0]])
+    starts += shifts.repeat([*map(len, offsets), 1])
+    return Stretch(np.concatenate(blocks), starts, np.concatenate(offsets))
