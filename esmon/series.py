@@ -37,11 +37,14 @@ class Series:
         axis = np.asarray(steps, dtype=np.int64)
         return cls(name, axis, np.asarray(values) * 1.0, np.full(len(axis), np.nan), axis.astype(float))
 
-    @cached_property
+    @property
     def current(self) -> "Series":
         """The points that no restart has superseded: the only ones that may be judged."""
-        if self.superseded is None:
-            return self
+        return self if self.superseded is None else self._kept
+
+    @cached_property
+    def _kept(self) -> "Series":
+        assert self.superseded is not None
         kept = ~self.superseded
         return replace(
             self,

@@ -11,19 +11,19 @@ Split = Literal["train", "val", "test"]
 Kind = Literal["loss", "score", "lr", "other"]
 
 
-def _words(text: str) -> tuple[str, ...]:
+def listed(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-TRAIN = _words("train training trn tr learn rollout")
-VALIDATION = _words(
+TRAIN = listed("train training trn tr learn rollout")
+VALIDATION = listed(
     "val valid validation validate validating vld dev eval evaluation evaluate holdout heldout"
 )
-TEST = _words("test testing tst")
+TEST = listed("test testing tst")
 SPLITS = TRAIN + VALIDATION + TEST
 
-LOSSES = _words("loss losses logloss l1 nll xent crossentropy ce bce cost divergence criterion huber logcosh")
-LEARNING_RATES = _words("lr lrs learningrate")
+LOSSES = listed("loss losses logloss l1 nll xent crossentropy ce bce cost divergence criterion huber logcosh")
+LEARNING_RATES = listed("lr lrs learningrate")
 
 
 class Score(NamedTuple):
@@ -34,40 +34,40 @@ class Score(NamedTuple):
 
 
 SCORES = (
-    Score(_words("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
+    Score(listed("map ap miou dice dsc iou jaccard pq pck nds"), "max", bounded=True),
     Score(
-        _words("f1 fscore fmeasure fbeta accuracy acc accuracies accs top1 aacc bacc exactmatch em"),
+        listed("f1 fscore fmeasure fbeta accuracy acc accuracies accs top1 aacc bacc exactmatch em"),
         "max",
         bounded=True,
     ),
     Score(
-        _words("auc auroc rocauc aucroc auprc aupr prauc prc macc bleu sacrebleu rougel"), "max", bounded=True
+        listed("auc auroc rocauc aucroc auprc aupr prauc prc macc bleu sacrebleu rougel"), "max", bounded=True
     ),
-    Score(_words("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
-    Score(_words("reward rew return returns psnr ssim cider sisdr sdr pesq stoi likelihood loglik"), "max"),
-    Score(_words("mcc matthews kappa qwk r2 ccc spearman spearmanr pearson pearsonr correlation"), "max"),
+    Score(listed("rougelsum rouge meteor chrf ndcg mrr"), "max", bounded=True),
+    Score(listed("reward rew return returns psnr ssim cider sisdr sdr pesq stoi likelihood loglik"), "max"),
+    Score(listed("mcc matthews kappa qwk r2 ccc spearman spearmanr pearson pearsonr correlation"), "max"),
     Score(
-        _words("wer cer eer error err errors fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"),
+        listed("wer cer eer error err errors fid lpips nme mpjpe epe rmse mae mse mape smape rmsle msle"),
         "min",
     ),
-    Score(_words("nmse nrmse perplexity ppl bpc bpd bpb brier hausdorff"), "min"),
-    Score(_words("precision prec recall sensitivity specificity ar top5 hit success"), "max", True, False),
+    Score(listed("nmse nrmse perplexity ppl bpc bpd bpb brier hausdorff"), "min"),
+    Score(listed("precision prec recall sensitivity specificity ar top5 hit success"), "max", True, False),
 )
 # Too costly to compute on training batches, so they are validation scores even with no split in the name.
-EVALUATION_ONLY = _words("map ap ar pq nds bleu sacrebleu rouge rougel rougelsum meteor cider fid")
+EVALUATION_ONLY = listed("map ap ar pq nds bleu sacrebleu rouge rougel rougelsum meteor cider fid")
 
 # Any of these makes a series a timing, a count or a figure about a metric, and not the metric itself.
-NOT_A_METRIC = _words("""
+NOT_A_METRIC = listed("""
     time runtime duration elapsed eta sec secs second seconds fps speed throughput memory mem num number
     count n support std stdev stddev var stderr sem ci norm grad gradient best min max gap diff delta ratio
     scale weight weights coeff threshold patience len length pos rank config hp hparam hparams
     distance dist inverse inv minus drop change baseline
 """)
 # One class, one term of a loss or one batch does not speak for a run.
-PARTIAL = _words("class classwise perclass label category kl kld reg aux entropy disc discriminator")
-PER_BATCH = _words("step batch iter iteration minibatch running")
+PARTIAL = listed("class classwise perclass label category kl kld reg aux entropy disc discriminator")
+PER_BATCH = listed("step batch iter iteration minibatch running")
 # These say nothing about which figure is meant.
-FILLER = _words("""
+FILLER = listed("""
     epoch ep episode mean avg average total overall all metric metrics score scores value coef coefficient
     index rate macro micro weighted balanced binary categorical sparse multi multiclass absolute squared
     root log roc at neg negative ray tune coco bbox pascal voc set data logs history result results
@@ -98,7 +98,6 @@ _SPLIT_WORDS = frozenset(SPLITS)
 _MEASURES = frozenset((*LOSSES, *LEARNING_RATES, *_SCORE_OF))
 _KNOWN = _MEASURES.union(SPLITS, FILLER)
 _ANY_PHRASE = re.compile("|".join(_PHRASES), re.I)
-_PHRASE_PATTERNS = [(re.compile(rf"(?<![a-z])(?:{p})", re.I), f" {word} ") for p, word in _PHRASES.items()]
 
 
 @dataclass(frozen=True)
@@ -163,8 +162,8 @@ def split_named(name: str) -> Split | None:
 def words_of(text: str) -> list[str]:
     """`valTop1Acc` and `val_top1/acc` both give val, top1, acc."""
     if _ANY_PHRASE.search(text):
-        for pattern, word in _PHRASE_PATTERNS:
-            text = pattern.sub(word, text)
+        for phrase, word in _PHRASES.items():
+            text = re.sub(rf"(?<![a-z])(?:{phrase})", f" {word} ", text, flags=re.I)
     return [word for chunk in re.findall(r"[^\W_]+", text) for word in _unglued(chunk)]
 
 

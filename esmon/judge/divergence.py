@@ -1,11 +1,13 @@
 """Whether a loss has become, and stayed, non-finite or exploded."""
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from esmon.judge.curves import Curve, last_where, latest_by, logged_by, shares_axis, since
+from esmon.judge.curves import Curve, latest_by, logged_by, shares_axis
 from esmon.judge.evidence import Evidence
+from esmon.judge.flags import lately
 from esmon.series import Flags, Ints, Series
 
 EXPLODED = 100  # times the first loss, and times the level just before
@@ -15,8 +17,7 @@ LEAST_POINTS, MOST_POINTS = 5, 100
 NEAR_BEST = 0.2
 
 
-@dataclass(frozen=True)
-class Divergence:
+class Divergence(NamedTuple):
     name: str
     onset: int  # the step of the first bad point
     value: float  # the loss when there was no more doubt
@@ -35,9 +36,8 @@ def divergences(evidence: Evidence) -> list[Divergence]:
     if not loss:
         return []
     values = loss.values
-    scale = max(
-        1.0, abs(float(values[0] if np.isfinite(values[0]) else values[np.isfinite(values).argmax()]))
-    )
+    opening = values.item(0 if math.isfinite(values[0]) else np.isfinite(values).argmax())
+    scale = max(1.0, abs(opening))
     if values.max() <= EXPLODED * scale and values.min() > -np.inf:  # all that a healthy run costs
         return []
 
@@ -95,9 +95,9 @@ def _sound(judged: Curve, loss: Curve | None) -> Flags:
     lowest = np.minimum.accumulate(judged.losses)
     improved = np.append(False, lowest[1:] < lowest[:-1])
     near = judged.losses - lowest <= NEAR_BEST * np.abs(lowest)
-    near &= last_where(improved) >= 0  # else its best may be no better than chance
+    near &= np.logical_or.accumulate(improved)  # else its best may be no better than chance
     # On lopsided classes, one answer to everything scores nearly as well, but the same each time.
-    is_alive = since(np.diff(judged.losses, prepend=np.nan) != 0) < 2
+    is_alive = lately(np.diff(judged.losses, prepend=np.nan) != 0, 2)
     if loss:
         is_alive |= np.isfinite(loss.losses)[latest_by(loss.series, judged.series)]
     sound: Flags = improved | (near & is_alive)

@@ -6,16 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.judge.curves import (
-    LEAST_WINDOW,
-    SMOOTHING,
-    WINDOW_SHARE,
-    Curve,
-    last_where,
-    latest_by,
-    since,
-)
+from esmon.judge.curves import LEAST_WINDOW, SMOOTHING, WINDOW_SHARE, Curve, latest_by
 from esmon.judge.evidence import Evidence
+from esmon.judge.flags import all_of, any_of, count_to_last, lately, streak
 from esmon.judge.patience import OWN, track
 from esmon.judge.schedule import SPENT
 from esmon.judge.verdict import Hold
@@ -54,12 +47,12 @@ def holds_on(
     before the job was last resumed, or its rate cut.
     """
     seen = judged.seen
-    idle = waited / (seen - restart)
-    # Fine-tuning often starts at its best, dips, and takes long to climb back.
-    if (is_long := waited >= LEAST_BOUND).any():
+    idle = np.zeros(len(seen))
+    if any_of(is_long := waited >= LEAST_BOUND):
+        # Fine-tuning often starts at its best, dips, and takes long to climb back.
         outlook = judged.levels + (judged.line.slope + SURE * judged.line.error) * seen
         is_long &= ~(outlook < np.minimum.accumulate(judged.levels) - AUTO_DELTA.amount)
-    idle[~is_long] = 0
+        np.divide(waited, seen - restart, out=idle, where=is_long)
     bounded = idle < BOUND
 
     firm = [Reason("disagreement", *reason) for reason in _disagreement(evidence, judged, bounded)]
@@ -87,9 +80,9 @@ def holds_on(
 def broken(evidence: Evidence, judged: Curve) -> Flags:
     """Where the metric has stayed NaN or infinite. A score may be undefined until the model has learnt."""
     finite = judged.losses < np.inf
-    if finite.all():
+    if all_of(finite):
         return ~finite
-    lasted = judged.seen - 1 - last_where(finite)
+    lasted = streak(~finite)
     return (lasted >= OWN.patience) & ((evidence.loss is judged) | (lasted < judged.seen))
 
 
@@ -140,35 +133,38 @@ def _plan(evidence: Evidence, judged: Curve, idle: Floats) -> Iterator[tuple[str
 def _gone_wrong(evidence: Evidence, judged: Curve, waited: Ints, among: Flags) -> Flags:
     """Where the run overfits or has collapsed, beyond what noise or a restart of its schedule explains."""
     loss = evidence.loss
-    if not among.any():
+    if not any_of(among):
         return among
     if not loss or loss is judged:
         wrong = _turned(evidence, judged, LOSS_TURN if loss else SCORE_TURN)
     else:
         at = latest_by(loss.series, judged.series)
         rise = loss.rise[at]
-        if not (among & (rise > LOSS_TURN)).any():
-            return among & False
-        wrong = _turned(evidence, judged, SCORE_TURN) & (rise > LOSS_TURN)
+        if not any_of(among := among & (rise > LOSS_TURN)):
+            return among
+        wrong = _turned(evidence, judged, SCORE_TURN)
         # A score can go on gaining while the loss rises, so one that is merely flat gets longer.
         is_flat = waited >= np.maximum(LEAST_WINDOW, judged.seen // WINDOW_SHARE)
-        wrong |= _turned(evidence, loss, LOSS_SOARS)[at] & is_flat
-    if schedule := evidence.schedule:
-        wrong &= ~((since(schedule.rose) < LEAST_WINDOW) & (waited < LEAST_BOUND))
+        if any_of(among & is_flat & ~wrong):
+            wrong |= _turned(evidence, loss, LOSS_SOARS)[at] & is_flat
+    if (schedule := evidence.schedule) and any_of(schedule.rose):
+        wrong &= ~(lately(schedule.rose, LEAST_WINDOW) & (waited < LEAST_BOUND))
     return wrong & among
 
 
 def _turned(evidence: Evidence, curve: Curve, least: float) -> Flags:
-    rise, line = curve.rise, curve.line
-    if not (rise > least).any():
-        return rise > least
-    is_clear = (rise > SCATTERS * line.scatter) & (since(rise == 0) >= SMOOTHING)
+    rise = curve.rise
+    if not any_of(turned := rise > least):
+        return turned
+    line, lowest = curve.line, count_to_last(rise == 0)
+    is_clear = (rise > SCATTERS * line.scatter) & (curve.seen - lowest >= SMOOTHING)
     is_clear &= -line.slope * LEAST_WINDOW < rise / 10  # it is not on its way back
     # A sharp turn fits no line, but then every evaluation is worse than the one before.
-    rises = np.cumsum(curve.levels[1:] > curve.levels[:-1])
-    is_clear[SMOOTHING + 1 :] |= rises[SMOOTHING:] - rises[:-SMOOTHING] == SMOOTHING
-    turned = is_clear & (rise > least)
+    is_clear[2:] |= streak(curve.levels[2:] > curve.levels[1:-1]) >= SMOOTHING
+    turned &= is_clear
     if (trained := evidence.trained(curve)) is not None:
         # A setback that training shares may pass, so it gets longer.
-        turned &= (trained < trained[last_where(rise == 0)]) | (since(~turned) >= LEAST_WINDOW)
+        is_shared = turned & ~(trained < trained[lowest - 1])
+        if any_of(is_shared):
+            turned &= ~is_shared | (streak(turned) >= LEAST_WINDOW)
     return turned

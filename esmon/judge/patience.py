@@ -1,16 +1,16 @@
 """The patience/δ rule, at every evaluation at once."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from esmon.judge.flags import all_of, count_to_last, counting
 from esmon.series import Flags, Floats, Ints
 from esmon.settings import Delta, Framework, Mode
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     """The details in which one framework's early stopping differs from another's."""
 
     patience: int = 3  # unless one is given
@@ -53,8 +53,7 @@ DIALECTS: dict[Framework | None, Dialect] = {
 }
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     """Each column says how things stood just after that evaluation, knowing nothing later."""
 
     best: Ints  # the index of the first plain optimum so far; -1 while no value is finite
@@ -64,8 +63,9 @@ class Progress:
 
 def as_loss(values: Floats, mode: Mode) -> Floats:
     """Mirror a metric so that lower is better, and NaN and both infinities are worst of all."""
-    losses: Floats = np.multiply(values, 1 if mode == "min" else -1, dtype=np.float64)
-    losses[~np.isfinite(losses)] = np.inf
+    losses: Floats = values.astype(np.float64) if mode == "min" else -values.astype(np.float64)
+    if not all_of(finite := np.isfinite(losses)):
+        losses[~finite] = np.inf
     return losses
 
 
@@ -84,10 +84,10 @@ def track(
 
     # Only a record can improve: any lower value before it would have moved the reference first.
     is_record = losses < np.inf
-    is_record[1:] = losses[1:] < np.minimum.accumulate(losses[:-1])
+    np.less(losses[1:], np.minimum.accumulate(losses[:-1]), out=is_record[1:])
     records = is_record.nonzero()[0]
     reference = math.inf
-    improvements = [first] if dialect.first_value_improves and first < len(losses) else []
+    improves = is_record.copy()
     amount, relative, is_own = delta.amount, delta.relative, dialect is OWN
     for at, loss in zip(records.tolist(), losses[records].tolist(), strict=True):
         least = amount * abs(reference) if relative else amount
@@ -95,15 +95,16 @@ def track(
             reference - loss >= least if is_own else _beats(loss, reference, least, dialect)
         ):
             reference = loss
-            improvements.append(at)
-        elif dialect.small_gain_moves_reference:
-            reference = loss
+        else:
+            improves[at] = False
+            reference = loss if dialect.small_gain_moves_reference else reference
+    if dialect.first_value_improves:
+        improves[first : first + 1] = True
 
-    index = np.arange(len(losses))
+    seen, improved = counting(len(losses)), count_to_last(improves)
     excused = min(len(losses), excused if dialect.warmup == "postpones" else max(excused, warmup))
-    improved = _latest(np.array(improvements, np.int64), len(losses))
-    waited = index - (np.maximum(improved, np.minimum(index, excused - 1)) if excused else improved)
-    best = _latest(records, len(losses)) if dialect.small_gain_is_best else improved
+    waited = seen - (np.maximum(improved, np.minimum(seen, excused)) if excused else improved)
+    best = (count_to_last(is_record) if dialect.small_gain_is_best else improved) - 1
     if dialect.first_value_is_best:
         best = np.maximum(best, 0)
     return Progress(
@@ -129,11 +130,3 @@ def _beats(loss: float, reference: float, least: float, dialect: Dialect) -> boo
     if dialect.float32:
         return bool(np.float32(loss + least) < np.float32(reference))
     return reference - loss > least
-
-
-def _latest(marked: Ints, count: int) -> Ints:
-    """For each index, the last marked one up to it; -1 before the first."""
-    marks = np.empty(count, np.int64)
-    marks.fill(-1)
-    marks[marked] = marked
-    return np.maximum.accumulate(marks)

@@ -1,11 +1,12 @@
 """Which of a run's series is which, and which one to judge."""
 
-import difflib
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from esmon.judge.flags import all_of, any_of
 from esmon.judge.verdict import Declared, Metric
 from esmon.series import WALL_CLOCK, Run, Series
 from esmon.settings import Rule
@@ -16,8 +17,7 @@ class Refusal(Exception):
     """Why a run has nothing that may be judged."""
 
 
-@dataclass(frozen=True)
-class Cast:
+class Cast(NamedTuple):
     """The series that play each part in a run."""
 
     training_loss: str | None
@@ -114,25 +114,24 @@ class Roles:
 
         def fitness(name: str) -> tuple[object, ...]:
             role, series = self.of[name], found[name]
-            is_flat = len(series) > 1 and not (series.values != series.values[0]).any()
-            # A regression compiled with metrics=["accuracy"] logs noise just above zero.
-            is_flat |= role.word in ("acc", "accuracy") and len(series) > 2 and series.values.max() < 0.02
             is_summary = len(series) == 1 and longest > 2
             is_lopsided = bool(role.score and not role.score.headline)
+            is_useless = _is_flat(series, role) or is_summary
             plainness = (is_lopsided, bool(role.qualifiers), role.kind == "loss", len(role.qualifiers))
-            return is_flat or is_summary, *plainness, role.preference, -len(series), len(name), name
+            return is_useless, *plainness, role.preference, -len(series), len(name), name
 
         return sorted(found, key=fitness)
 
     def _plainest(self, kind: str, *splits: Split | None) -> str | None:
-        def fitness(name: str) -> tuple[object, ...]:
-            role = self.of[name]
-            qualifiers = [word for word in role.qualifiers if word not in PER_BATCH]
-            return len(self._run.series[name].current) < 2, len(qualifiers), len(name), name
+        def plainness(name: str) -> tuple[int, int, str]:
+            return sum(word not in PER_BATCH for word in self.of[name].qualifiers), len(name), name
 
         names = [n for n, r in self.of.items() if r.kind == kind and r.split in splits and r.mode != "max"]
+        if len(names) < 2:
+            return next(iter(names), None)
         fewest = sorted(names, key=lambda name: (len(self.of[name].qualifiers), len(name)))[:4]
-        return fewest[0] if len(fewest) == 1 else min(fewest, key=fitness, default=None)
+        fewest.sort(key=plainness)
+        return next((name for name in fewest if len(self._run.series[name].current) > 1), fewest[0])
 
     def _is_held_out(self, name: str, role: Role) -> bool:
         """Whether a score with no split in its name is shown to be a validation score."""
@@ -178,6 +177,8 @@ def find_series(run: Run, wanted: str) -> str | None:
 
 
 def no_such_series(wanted: str, names: list[str]) -> str:
+    import difflib  # only a slip needs it
+
     near = difflib.get_close_matches(wanted, names, n=4, cutoff=0.5)
     return f"no series {wanted!r}; {'near names' if near else 'there are'}: {', '.join(near or names[:8])}"
 
@@ -196,10 +197,18 @@ def _is_whole_figure(role: Role) -> bool:
     return role.kind != "lr" and not any(word in PARTIAL + PER_BATCH for word in role.qualifiers)
 
 
+def _is_flat(series: Series, role: Role) -> bool:
+    values = series.values
+    if len(values) > 1 and values[-1] == values[0] and all_of(values == values[0]):
+        return True
+    # A regression compiled with metrics=["accuracy"] logs noise just above zero.
+    return role.word in ("acc", "accuracy") and len(values) > 2 and all_of(values < 0.02)
+
+
 def _is_plausible(series: Series, role: Role) -> bool:
     if not len(series) or series.per_batch:
         return False
-    return not (role.score and role.score.bounded and ((series.values < 0) | (series.values > 100)).any())
+    return not (role.score and role.score.bounded and any_of((series.values < 0) | (series.values > 100)))
 
 
 def _are_rivals(one: Role, other: Role) -> bool:

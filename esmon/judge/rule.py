@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from esmon.judge.curves import Curve, last_where
+from esmon.judge.curves import Curve
 from esmon.judge.divergence import Divergence, divergences
 from esmon.judge.evidence import Evidence
 from esmon.judge.findings import findings, in_order
+from esmon.judge.flags import any_of, count_to_last
 from esmon.judge.holds import AUTO_DELTA, LOSS_TURN, SCORE_TURN, broken, holds_on
 from esmon.judge.patience import DIALECTS, runs_out, track
 from esmon.judge.roles import Refusal, Roles
@@ -40,7 +41,13 @@ def judge(run: Run, rule: Rule, declared: Declared = UNDECLARED) -> Verdict:
     if refusal:
         found += _unjudged(roles, rule, declared, refusal)
     return Verdict(
-        **{**vars(verdict), **vars(cast), "metric": metric, "refusal": refusal, "findings": in_order(found)}
+        **{
+            **vars(verdict),
+            **cast._asdict(),
+            "metric": metric,
+            "refusal": refusal,
+            "findings": in_order(found),
+        }
     )
 
 
@@ -58,7 +65,7 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
     is_out = bool(fired[-1])
 
     holds: tuple[Hold, ...] = ()
-    if is_out or (rule.is_auto and fired.any()):
+    if is_out or (rule.is_auto and any_of(fired)):
         unheld, holds = holds_on(evidence, judged, progress.waited, fired, restart)
         fired = unheld if rule.is_auto else fired
 
@@ -73,9 +80,9 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
             )
         return Stop(int(judged.steps[at]), _cause(evidence, judged, at, reason) if rule.is_auto else reason)
 
-    first = int(fired.argmax()) if fired.any() else None
+    first = int(fired.argmax()) if any_of(fired) else None
     standing = Standing(
-        Point(int(judged.steps[-1]), float(judged.values[-1])),
+        judged.point(-1),
         _point(judged, progress.best[-1]),
         int(progress.waited[-1]),
         patience,
@@ -95,7 +102,7 @@ def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict
 def _cause(evidence: Evidence, judged: Curve, at: int, lull: str) -> str:
     """What has happened to the run by that evaluation, if more than a lull."""
     if judged.losses[at] == np.inf and broken(evidence, judged)[at]:
-        onset = last_where(judged.losses < np.inf)[at] + 1
+        onset = count_to_last(judged.losses < np.inf)[at]
         return f"{judged.name} not finite since step {judged.steps[onset]}"
     best, recent = int(judged.losses[: at + 1].argmin()), judged.levels[max(0, at - 2) : at + 1]
     least = LOSS_TURN if evidence.loss is judged else SCORE_TURN
@@ -103,7 +110,8 @@ def _cause(evidence: Evidence, judged: Curve, at: int, lull: str) -> str:
         return lull
     trained = evidence.trained(judged)
     what = "overfitting" if trained is not None and trained[at] < trained[best] else "getting worse"
-    return f"{what}: {judged.name} went from {judged.values[best]:.4g} to {judged.values[at]:.4g}, {lull}"
+    then, now = judged.point(best).value, judged.point(at).value
+    return f"{what}: {judged.name} went from {then:.4g} to {now:.4g}, {lull}"
 
 
 def _by_divergence(
@@ -137,4 +145,4 @@ def _unjudged(roles: Roles, rule: Rule, declared: Declared, refusal: str) -> lis
 
 
 def _point(curve: Curve, at: int | np.integer) -> Point | None:
-    return None if at < 0 else Point(int(curve.steps[at]), float(curve.values[at]))
+    return None if at < 0 else curve.point(int(at))

@@ -1,26 +1,27 @@
 """What a job's own learning-rate schedule is doing at each evaluation."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from esmon.judge.curves import latest_by, since
+from esmon.judge.curves import latest_by
+from esmon.judge.flags import all_of, any_of, counting, lately
 from esmon.series import Flags, Floats, Series
 
 SPENT = 0.25  # of the peak: below it, most of the decay has been
 ROUNDING = 1e-5
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     share: Floats  # of the highest rate so far; NaN where there is none
     rose: Flags
     has_more: Flags  # the rate is on the move, and much of its decay is still to come
 
     def phrase(self, at: int) -> str:
-        if self.rose[at] and self.share[at] == 1:
+        share = self.share.item(at)
+        if self.rose[at] and share == 1:
             return "lr is warming up"
-        return f"lr at {self.share[at]:.0%} of peak" + (", in cycles" if self.share[at] <= SPENT else "")
+        return f"lr at {share:.0%} of peak" + (", in cycles" if share <= SPENT else "")
 
 
 def schedule_of(rate: Series, evaluations: Series, cuts: tuple[tuple[int, float], ...]) -> Schedule | None:
@@ -29,18 +30,18 @@ def schedule_of(rate: Series, evaluations: Series, cuts: tuple[tuple[int, float]
         return None
     rates = rate.values[latest_by(rate, evaluations)].astype(float)
     _undo(cuts, rates, evaluations)
-    change = np.ones(len(rates))
-    change[1:] = rates[1:] / rates[:-1]
-    moved = np.abs(change - 1) > ROUNDING
-    if not moved.any():
+    change = np.zeros(len(rates))
+    change[1:] = rates[1:] / rates[:-1] - 1
+    moved = np.abs(change) > ROUNDING
+    if not any_of(moved):
         return None
     share = rates / np.fmax.accumulate(rates)
-    rose = moved & (change > 1)
+    rose = change > ROUNDING
     has_more = share > SPENT
-    if rose.any():  # a rate that has come back from the end of one decay will do so again
+    if any_of(rose):  # a rate that has come back from the end of one decay will do so again
         has_more |= np.logical_or.accumulate(rose & has_more & np.logical_or.accumulate(share <= SPENT))
-    if not moved[1:].all():
-        has_more &= since(moved) < np.maximum(5, np.arange(1, len(rates) + 1) / 4)
+    if not all_of(moved[1:]):
+        has_more &= lately(moved, np.maximum(5, (counting(len(rates)) + 3) // 4))
     has_more[0] = False
     return Schedule(share, rose, has_more)
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
-from statistics import fmean, median
+from itertools import pairwise
 
 import numpy as np
 
 from esmon.judge.evidence import Evidence
+from esmon.judge.flags import all_of
 from esmon.judge.verdict import Finding
 from esmon.series import Series
-from esmon.vocabulary import words_of
+from esmon.vocabulary import listed, words_of
 
 LEAST_POINTS, STRETCHES, MOST_POINTS = 10, 40, 20_000
 LIVE_POINTS, LIVE_EVALUATIONS = 1000, 25  # a live run must have one or the other
@@ -17,23 +18,7 @@ CLIMB, SWING, BARELY, LEVEL = 0.25, 0.1, 0.1, 0.01
 
 
 # Losses of adversarial and reinforcement learning, which are not meant to fall.
-MOVING_TARGETS = frozenset(
-    (
-        "actor",
-        "critic",
-        "policy",
-        "value",
-        "vf",
-        "q",
-        "td",
-        "g",
-        "gen",
-        "generator",
-        "d",
-        "disc",
-        "discriminator",
-    )
-)
+MOVING_TARGETS = listed("actor critic policy value vf q td g gen generator d disc discriminator")
 
 
 class Outline:
@@ -46,9 +31,9 @@ class Outline:
         self.loss = loss
         self.means: list[float] = (np.add.reduce(whole, axis=1) / size).tolist()
         count = len(self.means)
-        self.fifths = [median(self.means[i * count // 5 : (i + 1) * count // 5]) for i in range(5)]
+        self.fifths = [_median(self.means[i * count // 5 : (i + 1) * count // 5]) for i in range(5)]
         # Relative changes say nothing of a loss that can be negative, as in adversarial training.
-        self.is_plain = bool(whole.min() >= 0) and 0 < fmean(self.means) < np.inf
+        self.is_plain = all_of(whole.ravel() >= 0) and 0 < sum(self.means) < np.inf
 
     def step(self, fifth: int) -> int:
         return int(self.loss.steps[len(self.loss) * fifth // 5])
@@ -56,7 +41,13 @@ class Outline:
     def swing(self) -> float:
         """The usual change from one mean to the next, in the later half."""
         later = self.means[len(self.means) // 2 :]
-        return median(abs(later[i] - later[i - 1]) for i in range(1, len(later)))
+        return _median([abs(after - before) for before, after in pairwise(later)])
+
+
+def _median(values: list[float]) -> float:
+    """Importing `statistics` takes longer than judging a few runs."""
+    ordered, middle = sorted(values), len(values) // 2
+    return (ordered[middle] + ordered[~middle]) / 2
 
 
 def training(evidence: Evidence) -> Iterator[Finding]:
@@ -77,7 +68,7 @@ def training(evidence: Evidence) -> Iterator[Finding]:
 
 @cache
 def _is_meant_to_fall(name: str) -> bool:
-    return MOVING_TARGETS.isdisjoint(words_of(name))
+    return set(words_of(name)).isdisjoint(MOVING_TARGETS)
 
 
 def _too_high(evidence: Evidence, outline: Outline) -> Finding | None:

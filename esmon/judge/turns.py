@@ -1,7 +1,7 @@
 """Findings on validation curves that have turned, or never moved. They describe a run as it stands now."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ LOSS_CHANGE, SCORE_FALL, SCORE_GAIN, TRAINING_FALL = 0.05, 0.02, 0.005, 0.02
 JITTERS = 2  # a change must be this many times the usual one between neighbouring evaluations
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(NamedTuple):
     curve: Curve
     best: int
 

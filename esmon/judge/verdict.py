@@ -1,6 +1,7 @@
 """What judging a run concludes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from esmon.settings import Mode
 
@@ -43,20 +44,17 @@ class Metric:
     why: str  # a phrase: how it was picked
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     step: int
     value: float
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(NamedTuple):
     step: int
     reason: str
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(NamedTuple):
     """A reason to wait although patience has run out."""
 
     name: str
@@ -75,8 +73,7 @@ class Standing:
     holds: tuple[Hold, ...] = ()
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     code: str
     step: int | None
     message: str  # the evidence, and what to do

@@ -2,13 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from esmon.errors import EsmonError
 from esmon.logs.crowds import worth_opening
-from esmon.logs.follow import Signature, is_event_file, signature
+from esmon.logs.follow import Signature, is_event_file, signature, signature_in
 from esmon.logs.hyperparameters import FILES as SETTINGS
 from esmon.series import Problem
 
@@ -51,15 +51,29 @@ class Sources:
         return moved
 
 
-@dataclass
-class _Listing:
-    seen: Signature | None = None
-    settled: bool = False
-    files: list[Path] = field(default_factory=list)
-    folders: list[str] = field(default_factory=list)
-    links: list[str] = field(default_factory=list)
+class _Listing(NamedTuple):
+    files: Sequence[Path] = ()
+    folders: Sequence[Path] = ()
+    links: Sequence[Path] = ()
     has_control: bool = False
     error: str | None = None
+
+
+class _Folder:
+    def __init__(self, path: Path, seen: Signature) -> None:
+        self.path, self.listing = path, _list(path)
+        self._seen: Signature | None = seen
+        self._is_settled = False
+
+    def refresh(self) -> bool:
+        """Return whether the listing has changed."""
+        now = signature(self.path)
+        if now == self._seen and self._is_settled:
+            return False
+        # Two changes within one tick of the file system's clock leave one signature, so list once more.
+        self._seen, self._is_settled = now, now == self._seen
+        before, self.listing = self.listing, _list(self.path)
+        return self.listing != before
 
 
 class Tree:
@@ -70,85 +84,73 @@ class Tree:
         self.files: list[Path] = []
         self.controlled: set[Path] = set()  # folders that have control files
         self.problems: list[Problem] = []
-        self._listings: dict[str, _Listing] = {}
+        self._folders: dict[str, _Folder] = {}
 
     def scan(self, only: Iterable[str] | None = None) -> bool:
-        folders = self._listings if only is None else self._listings.keys() & only
-        changed = [self._refresh(folder, self._listings[folder]) for folder in folders]
-        if self._listings and not any(changed):
+        names = self._folders if only is None else self._folders.keys() & only
+        changed = [self._folders[name].refresh() for name in names]
+        if self._folders and not any(changed):
             return False
         self._walk()
         return True
 
+    def holdings(self) -> Iterator[tuple[Path, Sequence[Path]]]:
+        """Each folder that has candidate logs, and those."""
+        return ((each.path, each.listing.files) for each in self._folders.values() if each.listing.files)
+
     def _walk(self) -> None:
-        known, self._listings = self._listings, {}
+        known, self._folders = self._folders, {}
         self.problems = []
         visited: set[tuple[int, int]] = set()
         # Links come last, so that a run keeps its own name and not that of a `latest` beside it.
-        folders, links = deque([(os.fspath(self.root), 0)]), deque[tuple[str, int]]()
-        while folders or links:
-            folder, depth = (folders or links).popleft()
+        paths, links = deque([(self.root, 0)]), deque[tuple[Path, int]]()
+        while paths or links:
+            path, depth = (paths or links).popleft()
             try:
-                status = os.stat(folder)
+                status = os.stat(name := str(path))
             except OSError:
                 continue
             if (status.st_dev, status.st_ino) in visited:
                 continue
             visited.add((status.st_dev, status.st_ino))
             if depth > DEEPEST:
-                self.problems.append(
-                    Problem(Path(folder), f"is over {DEEPEST} folders deep, and is not read")
-                )
+                self.problems.append(Problem(path, f"is over {DEEPEST} folders deep, and is not read"))
                 continue
-            listing = self._listings[folder] = known.get(folder) or _Listing()
-            if folder not in known:
-                self._refresh(folder, listing)
+            self._folders[name] = known.get(name) or _Folder(path, signature_in(status))
+            listing = self._folders[name].listing
             if listing.error:
-                self.problems.append(Problem(Path(folder), f"cannot be listed: {listing.error}"))
-            folders.extend((child, depth + 1) for child in listing.folders)
-            links.extend((child, depth + 1) for child in listing.links)
-        self.files = [file for listing in self._listings.values() for file in listing.files]
-        self.controlled = {Path(folder) for folder, listing in self._listings.items() if listing.has_control}
-
-    @staticmethod
-    def _refresh(folder: str, listing: _Listing) -> bool:
-        now = signature(folder)
-        if now == listing.seen and listing.settled:
-            return False
-        # Two changes within one tick of the file system's clock leave one signature, so list once more.
-        fresh = _list(folder)
-        fresh.seen, fresh.settled = listing.seen, listing.settled
-        changed = fresh != listing
-        fresh.seen, fresh.settled = now, now == listing.seen
-        vars(listing).update(vars(fresh))
-        return changed
+                self.problems.append(Problem(path, f"cannot be listed: {listing.error}"))
+            paths += [(child, depth + 1) for child in listing.folders]
+            links += [(child, depth + 1) for child in listing.links]
+        self.files = [file for _, files in self.holdings() for file in files]
+        self.controlled = {each.path for each in self._folders.values() if each.listing.has_control}
 
 
-def _list(folder: str) -> _Listing:
-    listing = _Listing()
+def _list(folder: Path) -> _Listing:
     names: list[str] = []
+    folders: list[str] = []
+    links: list[str] = []
+    has_control = False
     try:
-        with os.scandir(folder) as entries:
+        with os.scandir(str(folder)) as entries:
             for entry in entries:
                 name = entry.name
                 if name.startswith("."):
-                    listing.has_control |= name == _CONTROL_FOLDER
+                    has_control |= name == _CONTROL_FOLDER
                 elif _is_folder(entry):
                     if name not in _SKIPPED_FOLDERS:
-                        (listing.links if entry.is_symlink() else listing.folders).append(
-                            os.fspath(Path(entry.path))
-                        )
+                        (links if entry.is_symlink() else folders).append(name)
                 elif is_event_file(name) or (name.lower().endswith(TABLE_SUFFIXES) and name not in SETTINGS):
                     names.append(name)
     except FileNotFoundError:
-        return _Listing()
+        return _Listing([], [], [])
     except OSError as error:
         return _Listing(error=error.strerror)
-    listing.folders.sort()
-    listing.links.sort()
-    parent = Path(folder)
-    listing.files = [parent / name for name in sorted(worth_opening(folder, names))]
-    return listing
+
+    def paths(names: list[str]) -> list[Path]:
+        return [folder / name for name in sorted(names)]
+
+    return _Listing(paths(worth_opening(str(folder), names)), paths(folders), paths(links), has_control)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

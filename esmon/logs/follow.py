@@ -25,12 +25,12 @@ Opened = tuple[BinaryIO, os.stat_result]
 def signature(path: str | Path) -> Signature | None:
     """Changes whenever the file does. None if it is absent."""
     try:
-        return _signature_in(os.stat(path))
+        return signature_in(os.stat(path))
     except OSError:
         return None
 
 
-def _signature_in(status: os.stat_result) -> Signature:
+def signature_in(status: os.stat_result) -> Signature:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
@@ -126,7 +126,7 @@ class LogFile:
         ):
             self._reader = self._new_reader()
             self._forget()
-        self._seen = _signature_in(status)
+        self._seen = signature_in(status)
         # A last line with no line end is taken only from a file that nobody is writing.
         at_rest = self._once or (seen is None and time.time() - status.st_mtime > _AT_REST_SECONDS)
         while True:

@@ -40,4 +40,4 @@ class Growing:
         self._arrays, self.length = list(arrays), len(arrays[0])
 
     def first(self, count: int) -> Arrays:
-        return [array[:count] for array in self._arrays]
+        return [array if len(array) == count else array[:count] for array in self._arrays]

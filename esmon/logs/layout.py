@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from esmon.logs.ledger import Contents
 from esmon.logs.points import RUN_SEPARATOR
@@ -10,8 +11,7 @@ from esmon.logs.points import RUN_SEPARATOR
 Files = Mapping[Path, Contents]
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     """A file of a run."""
 
     path: Path

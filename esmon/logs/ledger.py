@@ -1,7 +1,7 @@
 """The points of one file, kept as they arrive and cut into columns only when asked for."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,31 +18,32 @@ class Ledger:
     """One thread adds to it; any thread may ask for columns."""
 
     def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts: dict[str, int] = {}
         self._batches: list[Points] = []
         self._crumbs = 0
         self._columns: dict[str, Growing] = defaultdict(Growing)
-        self._batches_filed: Counter[str] = Counter()
+        self._batches_filed: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def add(self, points: Points) -> None:
         if not (counts := points.counts):
             return
         with self._lock:
-            self.counts.update(counts)
+            for name, count in counts.items():
+                self.counts[name] = self.counts.get(name, 0) + count
             self._batches.append(points)
             self._crumbs += sum(counts.values()) < _CRUMB_POINTS + _CRUMB_POINTS_A_NAME * len(counts)
             if self._crumbs > _MOST_CRUMBS:
                 for name in self.counts:
                     self._filed(name)
-                self._batches, self._batches_filed, self._crumbs = [], Counter(), 0
+                self._batches, self._batches_filed, self._crumbs = [], {}, 0
 
     def column(self, name: str, count: int) -> Column:
         with self._lock:
-            return Column(*self._filed(name).first(count))
+            return Column._make(self._filed(name).first(count))
 
     def _filed(self, name: str) -> Growing:
-        unfiled = self._batches[self._batches_filed[name] :]
+        unfiled = self._batches[self._batches_filed.get(name, 0) :]
         if pieces := [batch.column(name) for batch in unfiled if name in batch.counts]:
             self._columns[name].extend(pieces)
         self._batches_filed[name] = len(self._batches)

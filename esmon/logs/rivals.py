@@ -24,6 +24,8 @@ def by_writer(parts: list[Part]) -> list[list[Part]]:
 
     Its figures are those by which the job picks its best: reduced over ranks, and logged once that is safe.
     """
+    if len(parts) < 2:
+        return [parts]
     own = [part for part in parts if part.contents.path.suffix == OWN_SUFFIX and part.tags]
     if not own or len(own) == len(parts):
         return [parts]

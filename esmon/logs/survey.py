@@ -95,13 +95,14 @@ def _shares(sources: Sources) -> Iterator[Share]:
     share: Share = [(None, sources.named)]
     size = len(sources.named)
     for tree in sources.trees:
-        holding = {path.parent for path in tree.files if is_event_file(path.name)} | sources.carded
-        clusters = defaultdict(list)
-        for path in tree.files:
-            folder = path.parent
+        holding = sources.carded.union(
+            folder for folder, paths in tree.holdings() for path in paths if is_event_file(path.name)
+        )
+        clusters: dict[Path, list[Path]] = defaultdict(list)
+        for folder, paths in tree.holdings():
             while folder != tree.root and (may_join_parent(folder.name) or folder.parent in holding):
                 folder = folder.parent
-            clusters[folder].append(path)
+            clusters[folder] += paths
         files: list[Path] = []
         for folder in sorted(clusters, key=os.fspath):
             files += clusters[folder]

@@ -131,7 +131,7 @@ class Timeline:
         if not self._timed or not training or len(trace) < _BURST or role_of(trace.name).split != "val":
             return 0
         trained = training.moments.searchsorted(trace.moments[:10_000])
-        if not (trained[_BURST - 1 :] == trained[: 1 - _BURST]).any():
+        if not np.count_nonzero(trained[_BURST - 1 :] == trained[: 1 - _BURST]):
             return 0
         starts = np.flatnonzero(np.diff(trained, prepend=0) > 0)
         lengths = np.diff(starts, append=len(trained))

@@ -69,25 +69,30 @@ class _Tape:
         self.still_until = _FOR_EVER  # the first whose step differs from the first's
 
     def catch_up(self, name: str, parts: list[Part], timed: bool, missing: int) -> None:
-        def piece(part: Part, start: int) -> Arrays:
-            column = Column._make(array[start:] for array in part.column(name))
+        def piece(part: Part, column: Column) -> Arrays:
             return (*column, part.moments(column) if timed else column.positions)
 
-        first_new = max(self.columns.length, 1)
+        known = self.columns.length
         if len(parts) == 1:
-            self.columns.mirror(piece(parts[0], 0))
+            self.columns.mirror(piece(parts[0], parts[0].column(name)))
+        elif not known:
+            self.columns.extend([piece(part, part.column(name)) for part in parts])
         else:
-            self.columns.extend(
-                [piece(part, -missing) for part in (parts[-1:] if self.columns.length else parts)]
-            )
+            tail = Column._make(array[-missing:] for array in parts[-1].column(name))
+            self.columns.extend([piece(parts[-1], tail)])
+        self._survey_steps(max(known, 1))
+
+    def _survey_steps(self, first_new: int) -> None:
         steps = self.columns.first(self.columns.length)[0]
         new, before = steps[first_new:], steps[first_new - 1 : -1]
         rises = new > before
-        if not rises.all():
+        if np.count_nonzero(rises) < len(rises):
             self.rises_until = min(self.rises_until, first_new + int(rises.argmin()))
             self.falls += ((new < before).nonzero()[0] + first_new).tolist()
-        if self.still_until == _FOR_EVER and len(new) and (new[0] != steps[0] or (new != steps[0]).any()):
-            self.still_until = first_new + int((new != steps[0]).argmax())
+        if self.still_until == _FOR_EVER and len(new):
+            moved = 0 if rises[0] else int((new != before).argmax())
+            if new[moved] != before[moved]:
+                self.still_until = first_new + moved
 
 
 class Tapes:
@@ -97,9 +102,8 @@ class Tapes:
         self._tapes: dict[tuple[str, object], _Tape] = {}
         self._lock = threading.Lock()
 
-    def of(self, name: str, parts: list[Part], timed: bool) -> _Tape:
-        """It may go on beyond what `parts` hold, if a later build has been there first."""
-        counts = [part.contents.counts[part.tags[name]] for part in parts]
+    def of(self, name: str, parts: list[Part], counts: list[int], timed: bool) -> _Tape:
+        """It may go on beyond the parts' `counts`, if a later build has been there first."""
         source = [part.contents.ledger for part in parts], counts[:-1]
         key = name, timed or parts[0].contents.path
         with self._lock:
@@ -120,10 +124,9 @@ class Trace:
     def __init__(self, name: str, parts: list[Part], timed: bool, tapes: Tapes) -> None:
         self.name = name
         self._parts = [part for part in parts if name in part.tags]
-        self._starts = list(
-            accumulate((part.contents.counts[part.tags[name]] for part in self._parts), initial=0)
-        )
-        count, tape = self._starts[-1], tapes.of(name, self._parts, timed)
+        counts = [part.contents.counts[part.tags[name]] for part in self._parts]
+        self._starts = [0, *accumulate(counts)]
+        count, tape = self._starts[-1], tapes.of(name, self._parts, counts, timed)
         self.steps, self.values, self.times, self._positions, self.moments = tape.columns.first(count)
         self.always_rises = tape.rises_until >= count
         falls = tape.falls[: bisect_left(tape.falls, count)]
@@ -138,9 +141,8 @@ class Trace:
             self.steps, self.values, self.times = self.steps[order], self.values[order], self.times[order]
             self.always_rises, falls = True, []
         # Where the step goes back, or a new file repeats the step that the last one ended on.
-        self.falls = sorted(
-            {*falls, *(at for at in self._starts[1:-1] if self.steps[at] == self.steps[at - 1])}
-        )
+        repeats = [at for at in self._starts[1:-1] if self.steps[at] == self.steps[at - 1]]
+        self.falls = sorted({*falls, *repeats}) if repeats else falls
 
     def __len__(self) -> int:
         return len(self.steps)

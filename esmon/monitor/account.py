@@ -1,8 +1,9 @@
 """What an audit says of one run, in small plain values that can leave the process that read it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +13,15 @@ from esmon.judge import judge
 from esmon.judge.curves import logged_by, shares_axis
 from esmon.judge.verdict import Point, Verdict
 from esmon.monitor.state import declared_by
-from esmon.series import Floats, Ints, Run, Series
+from esmon.monitor.uptime import uptime
+from esmon.series import Run, Series
 from esmon.settings import Rule
 from esmon.vocabulary import role_of
 
-DOWNTIME = 10  # a gap this many times the usual one was spent in a queue, not on training
 SKETCH_POINTS = 400
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(NamedTuple):
     """How far one value of the metric falls short of a better one."""
 
     amount: float  # NaN where the worse one is not finite
@@ -34,14 +34,12 @@ class Loss:
         return cls(amount, amount and amount / max(abs(better), abs(worse)))
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(NamedTuple):
     steps: int = 0
     seconds: float | None = None  # None where the log has no times
 
 
-@dataclass(frozen=True)
-class Sketch:
+class Sketch(NamedTuple):
     """A series cut down for drawing."""
 
     name: str
@@ -49,8 +47,7 @@ class Sketch:
     values: list[float]
 
 
-@dataclass(frozen=True)
-class Account:
+class Account(NamedTuple):
     name: str
     path: str
     files: list[str]
@@ -99,7 +96,7 @@ def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Accoun
         run.points,
         rule,
         verdict,
-        *_efforts(judged, training, verdict.stop.step if verdict.stop else None),
+        *_efforts(run, verdict, judged, training),
         last_loses,
         later,
         Loss.between(later.value, best.value if best else math.nan) if later else None,
@@ -112,37 +109,26 @@ def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Accoun
     )
 
 
-def _efforts(judged: Series | None, training: Series | None, stop: int | None) -> tuple[Effort, Effort]:
+def _efforts(
+    run: Run, verdict: Verdict, judged: Series | None, training: Series | None
+) -> tuple[Effort, Effort]:
     """What the whole run took, and the part of that after the stop."""
-    steps, times = _milestones(judged, training)
-    if not len(steps):
+    if judged and training and not shares_axis(training, judged):
+        training = None
+    if not (curves := [series for series in (judged, training) if series]):
         return Effort(), Effort()
-    first, last = int(steps[0]), int(steps[-1])
-    left = 0 if stop is None else max(0, last - stop)
-    gaps = times[1:] - times[:-1]
-    known = np.sort(gaps[gaps > 0])
-    if not len(known) or not np.isfinite(known[-1]):
-        return Effort(last - min(first, 0)), Effort(left)
-    usual = known[(len(known) - 1) // 2]
-    is_known = (gaps >= 0) & (gaps <= DOWNTIME * usual)
-    elapsed = np.concatenate(([0], np.where(is_known, gaps, usual).cumsum()))
-    after = float(elapsed[-1] - np.interp(last - left, steps, elapsed))
-    return Effort(last - min(first, 0), float(elapsed[-1])), Effort(left, after)
+    first, last = min(each.steps.item(0) for each in curves), max(each.steps.item(-1) for each in curves)
+    stop = min(verdict.stop.step, last) if verdict.stop else last
+    clock = uptime(run, verdict)
 
+    def seconds_to(step: int) -> float | None:
+        timed = (each for each in curves if clock and each.clock == clock.clock)
+        times = [each.times.item(n - 1) for each in timed if (n := each.steps.searchsorted(step, "right"))]
+        return clock.at(max(times)) if clock and times and all(map(math.isfinite, times)) else None
 
-def _milestones(judged: Series | None, training: Series | None) -> tuple[Ints, Floats]:
-    """The evaluations' steps and times, between those of training's first and last points."""
-    if not training or (judged and not shares_axis(training, judged)):
-        return (judged.steps, judged.times) if judged else (np.zeros(0, np.int64), np.zeros(0))
-    if not judged or len(judged) < 3:
-        at = np.linspace(0, len(training) - 1, min(len(training), 50)).round().astype(int)
-        return training.steps[at], training.times[at]
-    head = slice(0, int(training.steps[0] < judged.steps[0]))
-    tail = slice(len(training) - int(training.steps[-1] > judged.steps[-1]), None)
-    return (
-        np.concatenate((training.steps[head], judged.steps, training.steps[tail])),
-        np.concatenate((training.times[head], judged.times, training.times[tail])),
-    )
+    whole, until_stop = seconds_to(last) or None, seconds_to(stop)
+    after = None if whole is None or until_stop is None else max(0.0, whole - until_stop)
+    return Effort(last - min(first, 0), whole), Effort(last - stop, after)
 
 
 def _test_scores(

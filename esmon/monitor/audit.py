@@ -1,10 +1,9 @@
 """Judges logs once, as they stand."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
@@ -19,8 +18,7 @@ _T = TypeVar("_T")
 READING_SECONDS = 0.3  # between two reports of progress
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
     paths: tuple[Path, ...]
     rule: Rule
     overrides: tuple[Override, ...]

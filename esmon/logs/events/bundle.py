@@ -10,9 +10,9 @@ import numpy as np
 
 from esmon.logs.events.checksums import HEADER, all_intact, claimed_length
 from esmon.logs.events.columns import Rows
-from esmon.logs.events.framing import MAX_BLOCK, Single
+from esmon.logs.events.framing import Single
 from esmon.logs.events.layouts import Layouts
-from esmon.logs.events.stretches import Stretch, record_bounds
+from esmon.logs.events.stretches import MAX_BLOCK, Stretch, record_bounds
 
 Records = list[Rows | Single]
 

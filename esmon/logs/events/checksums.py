@@ -65,8 +65,9 @@ def all_intact(block: NDArray[np.uint8], bounds: Ints) -> bool:
     rotated = np.subtract(words[::3], _MASK, dtype="<u4", order="C")
     words[0], words[3] = (rotated << 15 | rotated >> 17) ^ _REWIND
     joints[places] = gathered
+    last_data, last_checksum = block[last + HEADER : end - CHECKSUM], block[end - CHECKSUM : end]
     return (
         google_crc32c.value(block[HEADER : last + HEADER]) == 0
         and not np.count_nonzero(words[2])  # the upper halves of the lengths
-        and checksum([block[last + HEADER : end - CHECKSUM].tobytes()]) == block[end - CHECKSUM : end].tobytes()
+        and checksum([last_data.tobytes()]) == last_checksum.tobytes()
     )

@@ -4,25 +4,18 @@ What it makes of a byte never depends on how much of the file had arrived. Where
 zeros that run to the end, leave a record in doubt, it waits there. (NFS shows unwritten bytes as zeros.)
 """
 
-import re
-import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from esmon.logs.events.checksums import CHECKSUM, FRAME, HEADER, LENGTH, all_intact, checksum, claimed_length
-from esmon.logs.events.decoding import Event, MalformedError, decode
-from esmon.logs.events.stretches import LARGE, Rhythm, Stretch, joined, record_bounds
+from esmon.logs.events.checksums import CHECKSUM, FRAME, HEADER, LENGTH, all_intact, claimed_length
+from esmon.logs.events.decoding import Event
+from esmon.logs.events.hops import between_images, can_hop
+from esmon.logs.events.records import MAX_RECORD, event_in, header_in, is_intact
+from esmon.logs.events.stretches import LARGE, MAX_BLOCK, MIN_BLOCK, Stretch, joined, record_bounds, room_for
 from esmon.logs.events.view import PAGE, PIECE, FileView
 
-MAX_RECORD = 1 << 30
-MIN_BLOCK, MAX_BLOCK = 1 << 11, 1 << 21
-
 _LFS_POINTER = b"version https://git-lfs"
-# The upper half of a length, a checksum that is not blank, and the key of a field that events open with.
-_LIKE_A_HEADER = re.compile(rb"\0(?=\0{3}(?!\0{4}).{4}[\x09\x10\x1a\x2a\x3a])", re.DOTALL)
-_LOOK_BACK = 512
+_FIRST_LOOK = 512  # bytes
 
 
 class Single(NamedTuple):
@@ -80,13 +73,13 @@ class Framer:
         if length >= LARGE:
             if not any(view[end - CHECKSUM : end]):
                 self._next_written(view, end - 1)  # spares reading a half-written record again at each try
-            if _can_hop(view, start, end):
+            if can_hop(view, start, end):
                 self._hopped, self.offset = (start, end), end
                 return None
-        if not _intact(view, start, end):
+        if not is_intact(view, start, end):
             self._next_written(view, end - 1)
             return self._bad_data(start, end)
-        single = Single(start, _event(view, start, end))
+        single = Single(start, event_in(view, start, end))
         self.offset = end
         return single
 
@@ -94,21 +87,20 @@ class Framer:
         """Take a block of records at once. Blocks shrink to close in on damage, and to fit between images."""
         start = self.offset
         block = view.block(start, max(start + self._block_size, first_end))
-        bounds = record_bounds(block)
-        size = int(bounds[-1])
-        parts = [Stretch(block[:size] if 2 * size > len(block) else block[:size].copy(), bounds, bounds[:-1] + start)]
-        if size and start >= self._apart_until:
-            parts += _between_images(view, start + size, size)
-        end = int(parts[-1].offsets[0]) + len(parts[-1].block) if size else start
-        stretch = joined(parts)
-        if size and all_intact(stretch.block, stretch.bounds):
-            self._block_size = _room_for(size)
-            self.offset = end
-            return stretch
-        if len(parts) > 1:
-            self._apart_until = end
-            return None
-        if len(block) <= MIN_BLOCK or len(bounds) <= 2:
+        first = Stretch.of(block, record_bounds(block), start)
+        size = len(first.block)
+        if 2 * size < len(block):  # what waits for its batch must not hold on to a far larger block
+            first = first._replace(block=first.block.copy())
+        if size:
+            parts = [first, *(between_images(view, first) if start >= self._apart_until else ())]
+            stretch = joined(parts)
+            if all_intact(stretch.block, stretch.bounds):
+                self.offset, self._block_size = parts[-1].end, room_for(size)
+                return stretch
+            if len(parts) > 1:
+                self._apart_until = parts[-1].end
+                return None
+        if len(block) <= MIN_BLOCK or len(first.offsets) <= 1:
             self._singly_until = start + len(block)
         self._block_size = max(size // 2, MIN_BLOCK)
         return None
@@ -120,7 +112,7 @@ class Framer:
                 return self._skip(0, 0, "a Git LFS pointer, not the log itself: run `git lfs pull`")
             return self._skip(0, 0, "not an event file, or its start is damaged: no record at byte 0")
         self._next_written(view, start + HEADER - 1)
-        if self._hopped[0] < self._hopped[1] == start and not _intact(view, *self._hopped):
+        if self._hopped[0] < self._hopped[1] == start and not is_intact(view, *self._hopped):
             return self._bad_data(*self._hopped)
         return self._skip(start, start, f"skipped damage at byte {start}: a length fails its checksum")
 
@@ -149,11 +141,11 @@ class Framer:
             self.offset = at
 
     def _seek_header(self, view: FileView) -> None:
-        size = _LOOK_BACK
+        size = _FIRST_LOOK
         while True:
             self.offset = self._next_written(view, self.offset + HEADER) - HEADER
             piece = view[self.offset : self.offset + size].rstrip(b"\0")
-            if (found := _header_in(piece)) is not None:
+            if (found := header_in(piece)) is not None:
                 self.offset += found
                 return
             self.offset += len(piece) - HEADER
@@ -171,64 +163,3 @@ class Framer:
             self._blank_until = view.size
             raise _UnwrittenError
         return found
-
-
-def _room_for(size: int) -> int:
-    return min(max(2 * size, MIN_BLOCK), MAX_BLOCK)
-
-
-def _between_images(view: FileView, at: int, size: int) -> Iterator[Stretch]:
-    """The unchecked stretches that follow while large records can be hopped, up to a block's worth in all."""
-    rhythm, total = Rhythm(), size
-    while total < MAX_BLOCK // 2:
-        start = at
-        while LARGE <= (length := claimed_length(view[at : at + HEADER]) or 0) <= MAX_RECORD:
-            end = at + length + FRAME
-            if end > view.size or not _can_hop(view, at, end, ahead=_room_for(size)):
-                return
-            at = end
-        if at == start:
-            return
-        block = np.frombuffer(view[at : at + _room_for(size)], np.uint8)
-        bounds = rhythm.record_bounds(block)
-        if not (size := int(bounds[-1])):
-            return
-        yield Stretch(block[:size], bounds, bounds[:-1] + at)
-        at += size
-        total += size + _LOOK_BACK
-
-
-def _can_hop(view: FileView, start: int, end: int, ahead: int = 0) -> bool:
-    """Whether a large record holds nothing of interest, and shows no sign of having been cut short.
-
-    So many bytes `ahead` of it are fetched in the same read as its ending.
-    """
-    try:  # plain bytes are quicker than a view, and an image's fields nearly always lie in the first few
-        event: Event | None = decode(view[start : start + _LOOK_BACK], HEADER, end - start - CHECKSUM)
-    except (IndexError, struct.error, MalformedError):
-        event = _event(view, start, end)
-    if event is None or event.scalars or event.is_start:
-        return False
-    ending = view[end - _LOOK_BACK : end + ahead][:_LOOK_BACK]
-    return any(ending[-CHECKSUM:]) and _header_in(ending) is None
-
-
-def _intact(view: FileView, start: int, end: int) -> bool:
-    return checksum(view.pieces(start + HEADER, end - CHECKSUM)) == view[end - CHECKSUM : end]
-
-
-def _event(view: FileView, start: int, end: int) -> Event | None:
-    try:
-        if end - start < LARGE:
-            return decode(view[start:end], HEADER, end - start - CHECKSUM)
-        return decode(view, start + HEADER, end - CHECKSUM)
-    except MalformedError:
-        return None
-
-
-def _header_in(piece: bytes) -> int | None:
-    for match in _LIKE_A_HEADER.finditer(piece, LENGTH // 2):
-        start = match.start() - LENGTH // 2
-        if claimed_length(piece[start : start + HEADER]) is not None:
-            return start
-    return None

@@ -7,7 +7,6 @@ of a matrix and blanked likewise; a hash picks a template for each, and a compar
 it. Times, steps and values are then cut out as columns.
 """
 
-import random
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -26,6 +25,7 @@ from esmon.series import Flags, Floats, Ints
 _MAX_LAYOUTS = 32
 _MAX_TEMPLATE_BYTES = 1 << 23
 _MAX_NAMES = 100_000
+_MIXER = 0x9E3779B97F4A7C15  # odd, with well-spread bits
 _FEW = 16  # so few records are quicker to decode one by one
 
 Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
@@ -65,7 +65,7 @@ class _Table:
         self._masks = self._padded(_blanked(b"\xff" * size, holes) for size in sizes)
         self._mask_by_size = np.full(self._width + 2, -1)
         self._mask_by_size[sizes] = range(len(sizes))
-        self._factors = np.frombuffer(random.Random(0).randbytes(self._width), np.uint64) | 1
+        self._factors = np.full(self._width // 8, _MIXER, np.uint64).cumprod()
         self._index = _Index(self._hash(self._rows))
 
     def match(self, stretch: Stretch, heads: Heads, unread: Flags) -> Rows | None:

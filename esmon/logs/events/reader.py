@@ -12,9 +12,9 @@ from esmon.logs.events.background import Background
 from esmon.logs.events.bundle import bundles, read_bundle
 from esmon.logs.events.columns import NAME_SHIFT, UNCLAIMED, EventPoints, Names, Rows, merged
 from esmon.logs.events.decoding import Event
-from esmon.logs.events.framing import MAX_BLOCK, Damage, Framer, Single
+from esmon.logs.events.framing import Damage, Framer, Single
 from esmon.logs.events.layouts import Layouts
-from esmon.logs.events.stretches import Stretch, joined
+from esmon.logs.events.stretches import MAX_BLOCK, Stretch, joined
 from esmon.logs.events.view import FileView
 from esmon.logs.points import Batch, Start
 

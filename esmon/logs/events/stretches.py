@@ -17,14 +17,30 @@ from esmon.logs.events.decoding import WALL_TIME
 from esmon.series import Ints
 
 LARGE = 1 << 15  # a record this long ends a stretch, and is read only in part
+MIN_BLOCK, MAX_BLOCK = 1 << 11, 1 << 21
 
 
 class Stretch(NamedTuple):
-    """Whole, intact records, back to back."""
+    """Whole records, back to back."""
 
     block: NDArray[np.uint8]
     bounds: Ints  # where each starts in the block, and where the last one ends
     offsets: Ints  # where each starts in the file
+
+    @classmethod
+    def of(cls, block: NDArray[np.uint8], bounds: Ints, offset: int) -> "Stretch":
+        """The records that open a block, which was read at that offset."""
+        return cls(block[: bounds[-1]], bounds, bounds[:-1] + offset)
+
+    @property
+    def end(self) -> int:
+        """In the file."""
+        return int(self.offsets[-1] + self.bounds[-1] - self.bounds[-2])
+
+
+def room_for(size: int) -> int:
+    """How much to read next, after a stretch of that size."""
+    return min(max(2 * size, MIN_BLOCK), MAX_BLOCK)
 
 
 def record_bounds(block: NDArray[np.uint8]) -> Ints:

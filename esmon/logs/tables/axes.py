@@ -40,8 +40,7 @@ class WrongAxis(Exception):
         self.unfit = unfit
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     columns: Mapping[str, Column]
 
     @property

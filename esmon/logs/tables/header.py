@@ -1,7 +1,7 @@
 """Finds a delimited table's header and separator, below whatever title it has."""
 
 import csv
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from esmon.logs.tables.cells import MISSING, is_number
 from esmon.logs.tables.headings import STEPS, is_log, key_of
@@ -11,8 +11,7 @@ SEPARATORS = (",", "\t", ";", "|", " ")
 MOST_TITLE_LINES = 100
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     line: int  # counted from 0
     separator: str
     is_log: bool
