@@ -3,7 +3,8 @@
 import os
 import stat
 import time
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +15,7 @@ from esmon.logs.points import Reader, Reread, Start
 
 MOST_PROBLEMS = 12
 MOST_SERIES = 100_000
-TOGETHER = 32  # files open at once
+_MOST_OPEN, _BUNDLE_BYTES = 25, 3 << 19
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 
@@ -77,20 +78,23 @@ class LogFile:
         return before != (self.contents, self.problems)
 
     @staticmethod
-    def read_together(logs: Sequence["LogFile"]) -> None:
-        """The first refresh of each, for less than it costs one by one."""
-        for first in range(0, len(logs), TOGETHER):
-            opened: dict[LogFile, Opened | None] = dict.fromkeys(logs[first : first + TOGETHER])
-            ahead = []
-            for log in opened:
-                if isinstance(log._reader, EventReader):
-                    with suppress(OSError):  # its refresh will meet the error again, and report it
-                        file, status = opened[log] = log._open()
-                        ahead.append((log._reader, file, status.st_size))
+    def read_next(unread: deque["LogFile"]) -> list["LogFile"]:
+        """Take new files from the front, and read them: a large one, or small ones together for less."""
+        opened: dict[LogFile, Opened | None] = {}
+        bundle, size = [], 0
+        while unread and len(opened) < _MOST_OPEN and size < _BUNDLE_BYTES:
+            opened[log := unread.popleft()] = None
+            with suppress(OSError):  # its refresh will meet the error again, and report it
+                file, status = opened[log] = log._open()
+                size += status.st_size
+                if isinstance(log._reader, EventReader) and 0 < status.st_size < _BUNDLE_BYTES // 2:
+                    bundle.append((log._reader, file, status.st_size))
+        if len(bundle) > 1:
             with suppress(OSError):
-                EventReader.read_ahead(ahead)
-            for log, handle in opened.items():
-                log.refresh(handle)
+                EventReader.read_ahead(*zip(*bundle, strict=True))
+        for log, handle in opened.items():
+            log.refresh(handle)
+        return list(opened)
 
     def _open(self) -> Opened:
         file = open_at_once(self._name)

@@ -60,8 +60,7 @@ class Library:
             None if seconds is None else time.monotonic() + max(seconds, len(self._contents) * _PAUSE_A_FILE)
         )
         while self._unread and (deadline is None or not changed or time.monotonic() < deadline):
-            changed.append(self._unread.popleft())
-            changed[-1].refresh()
+            changed += LogFile.read_next(self._unread)
 
         for file in changed:
             regroup |= _shape(self._contents.get(file.path)) != _shape(file.contents)

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -74,7 +74,9 @@ def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_
     for tree, paths in share:
         files = {}
         logs = [LogFile(path, named=tree is None, once=True) for path in paths]
-        LogFile.read_together(logs)
+        unread = deque(logs)
+        while unread:
+            LogFile.read_next(unread)
         for path, file in zip(paths, logs, strict=True):
             files[path] = file.contents
             found.problems += [Problem(path, message) for message in file.problems]

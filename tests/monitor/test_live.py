@@ -325,6 +325,7 @@ def test_an_exemption_stays_with_a_log_whose_run_is_regrouped(tmp_path):
 
 
 def test_no_metric_is_pinned_before_all_of_a_runs_files_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("esmon.logs.follow._MOST_OPEN", 1)
     monkeypatch.setattr(roster, "_LOAD_SECONDS", 0)
     ev.write(tmp_path, ev.curve("val_loss", [3, 2, 1]))
     ev.write(tmp_path, ev.curve("val_acc", [0.1, 0.2, 0.3]), name=LATER_FILE)

@@ -12,16 +12,9 @@ from esmon.logs.events.checksums import HEADER, all_intact, claimed_length
 from esmon.logs.events.columns import Rows
 from esmon.logs.events.framing import Single
 from esmon.logs.events.layouts import Layouts
-from esmon.logs.events.stretches import MAX_BLOCK, Stretch, record_bounds
+from esmon.logs.events.stretches import Stretch, record_bounds
 
 Records = list[Rows | Single]
-
-
-def bundles(sizes: Sequence[int]) -> list[list[int]]:
-    """Which files to read together, by their indices."""
-    small = [index for index, size in enumerate(sizes) if 0 < size <= MAX_BLOCK // 3]
-    blocks = -(-sum(sizes[index] for index in small) // MAX_BLOCK)
-    return [small[first::blocks] for first in range(blocks)]
 
 
 @np.errstate(invalid="ignore")  # widening a signalling NaN would warn

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from esmon.logs.events.background import Background
-from esmon.logs.events.bundle import bundles, read_bundle
+from esmon.logs.events.bundle import read_bundle
 from esmon.logs.events.columns import NAME_SHIFT, UNCLAIMED, EventPoints, Names, Rows, merged
 from esmon.logs.events.decoding import Event
 from esmon.logs.events.framing import Damage, Framer, Single
@@ -75,15 +75,12 @@ class EventReader:
         yield from self._read_to(file, size)
 
     @staticmethod
-    def read_ahead(files: Sequence[tuple["EventReader", BinaryIO, int]]) -> None:
-        """Give new readers a start on their files, of those sizes. Any may be left as it was."""
-        for indices in bundles([size for _, _, size in files]):
-            readers, opened, sizes = zip(*(files[index] for index in indices), strict=True)
-            layouts = _learnt.layouts()
-            shares = read_bundle(opened, sizes, layouts)
-            for reader, size, records in zip(readers, sizes, shares, strict=False):
-                reader._decode(records, layouts)
-                reader._framer.offset = size
+    def read_ahead(readers: Sequence["EventReader"], files: Sequence[BinaryIO], sizes: Sequence[int]) -> None:
+        """Give new readers a start on their small files. Any may be left as it was."""
+        layouts = _learnt.layouts()
+        for reader, size, records in zip(readers, sizes, read_bundle(files, sizes, layouts), strict=False):
+            reader._decode(records, layouts)
+            reader._framer.offset = size
 
     def _read_to(self, file: BinaryIO, size: int) -> Iterator[Batch]:
         """After an OSError, the next call yields all that this one would have."""
