@@ -77,10 +77,12 @@ class TorchWeights:
 
     def read(self, path: Path) -> tuple[dict[str, Any], Best]:
         with resuming_from(path) as saved:
-            snapshot = saved.pop("model")
-            if strangers := snapshot.keys() ^ self._state().keys():
-                raise ValueError(f"it is another model's: only one of the two has {min(strangers)}")
-            return snapshot, Best(**saved)
+            return self.checked(saved.pop("model")), Best(**saved)
+
+    def checked(self, snapshot: dict[str, Any]) -> dict[str, Any]:
+        if strangers := snapshot.keys() ^ self._state().keys():
+            raise ValueError(f"it is another model's: only one of the two has {min(strangers)}")
+        return snapshot
 
     def _state(self) -> dict[str, Any]:
         state = self._model.state_dict()

@@ -1,6 +1,6 @@
-"""The torch harness. `fit`, in loop.py, is the place to start."""
+"""The torch harness. `fit`, in harness.py, is the place to start."""
 
-from esmon.train.loop import Result, fit
+from esmon.train.harness import Result, fit
 from esmon.train.scoring import Mean
 from esmon.train.task import Task
 

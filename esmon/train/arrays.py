@@ -24,6 +24,7 @@ HELD_OUT = 0.2  # the share of the training rows that stands in for a missing sp
 FEW_WEIGHTS = 50_000  # in the first layer
 SUFFIXES = {"train": ("_train", ""), "val": ("_val", "_valid", "_validation"), "test": ("_test",)}
 Pair = tuple[NDArray[Any], NDArray[Any]]  # inputs and targets
+_UNUSABLE = (OSError, EOFError, MemoryError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 class Affine(nn.Module):
@@ -51,15 +52,7 @@ def task(path: str | Path, width: int = WIDTH) -> Task:
             targets = {split: _numbers(y, f"the {split} targets") for split, (_, y) in splits.items()}
         else:
             targets = _classes({split: y for split, (_, y) in splits.items()})
-    except (
-        OSError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _UNUSABLE as error:
         raise EsmonError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
     features, standardise = inputs["train"].shape[1], _moments(inputs["train"])
@@ -122,9 +115,9 @@ def _split(arrays: dict[str, NDArray[Any]]) -> dict[str, Pair]:
             raise ValueError(f"the rows of x{suffix} and y{suffix} must be shaped like the training rows")
         if y.dtype.kind.replace("u", "i") != splits["train"][1].dtype.kind.replace("u", "i"):
             raise ValueError(f"y{suffix} must hold the same kind of values as the training targets")
-    missing = (
-        ["val", "test"] if splits.keys() == {"train"} and "x" in arrays else sorted({"val"} - splits.keys())
-    )
+    missing = [] if "val" in splits else ["val"]
+    if splits.keys() == {"train"} and "x" in arrays:  # the file has no splits of its own
+        missing.append("test")
     x, y = splits["train"]
     if missing:
         if len(x) < 5:

@@ -56,10 +56,11 @@ class Course:
 
     @property
     def owes_evaluation(self) -> bool:
-        is_due = (
-            self.step % self._every == 0 or self.epoch >= self._epochs if self._every else not self._taken
-        )
-        return is_due and self.step > self.evaluated_step
+        if self.step <= self.evaluated_step:
+            return False
+        if self._every:
+            return self.step % self._every == 0 or self.epoch >= self._epochs
+        return not self._taken
 
     @property
     def is_over(self) -> bool:

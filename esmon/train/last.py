@@ -27,7 +27,7 @@ class Last:
     def __init__(
         self, logdir: Path, learner: Learner, course: Course, gauge: LossGauge, ranks: Ranks
     ) -> None:
-        self._logdir, self._ranks = logdir, ranks
+        self._path, self._ranks = logdir / LAST, ranks
         self._learner, self._course, self._gauge = learner, course, gauge
         self._saved_at, self._cost, self._exists = monotonic(), 0.0, False
 
@@ -45,9 +45,7 @@ class Last:
                 self._gauge.load_state_dict(own)
             except (LookupError, RuntimeError, TypeError, ValueError) as error:
                 cause = " ".join(str(error).split())[:200]
-                raise EsmonError(
-                    f"cannot resume from {self._logdir / LAST}: it does not fit: {cause}"
-                ) from error
+                raise EsmonError(f"cannot resume from {self._path}: it does not fit: {cause}") from error
         return self._exists
 
     def renew(self, keeper: Keeper, is_evaluated: bool) -> None:
@@ -68,13 +66,13 @@ class Last:
         self._cost = self._saved_at - began
 
     def _read(self) -> dict[str, Any] | None:
-        if not (self._logdir / LAST).exists():
+        if not self._path.exists():
             return None
-        with resuming_from(self._logdir / LAST) as state:
+        with resuming_from(self._path) as state:
             return state
 
     def _clear(self, overwrite: bool) -> None:
-        logdir = self._logdir
+        logdir = self._path.parent
         if overwrite:  # last.pt before best.pt, so that no crash leaves a resumable run without its best
             refuse_if_alive(logdir)
             with writing_to(logdir):

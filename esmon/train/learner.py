@@ -1,26 +1,24 @@
-"""A model with all that moves it: one step of training, one pass of scoring, and their state."""
+"""A model with all that moves it: one step of training, and the state that it leaves."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import LBFGS, Optimizer
-from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 from esmon.errors import EsmonError
 from esmon.keeper import ALONE, Ranks
 from esmon.keeper.pytorch import RateCuts
-from esmon.train import loaders, scoring
 from esmon.train.batches import Forward, examples_in, plain_forward
 from esmon.train.devices import moved
 from esmon.train.distance import Distance
+from esmon.train.schedule import Schedule
+from esmon.train.scoring import in_float32
 
 Precision = Literal["fp32", "bf16", "fp16"]
-Interval = Literal["epoch", "step"]
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 _NOTHING = nullcontext()
 
@@ -33,36 +31,27 @@ class Learner:
         model: nn.Module,
         optimizer: Optimizer,
         loss_fn: Callable[[Any, Any], Tensor],
-        scheduler: LRScheduler | None,
+        schedule: Schedule,
         device: torch.device | str,
         precision: Precision,
         *,
         ranks: Ranks = ALONE,
         forward: Forward = plain_forward,
-        scheduler_interval: Interval | None = None,
         clip_norm: float | None = None,
         compile: bool | str = False,
         log_distance: bool = False,
     ) -> None:
         if precision not in DTYPES:
             raise EsmonError(f"precision must be one of {', '.join(DTYPES)}, not {precision!r}")
-        if scheduler_interval not in (None, "epoch", "step"):
-            raise EsmonError(f"scheduler_interval must be 'epoch' or 'step', not {scheduler_interval!r}")
         if precision == "fp16" and isinstance(optimizer, LBFGS):
             raise EsmonError("LBFGS cannot scale its loss, which fp16 needs: use bf16")
-        self.device, self._ranks, self._forward = torch.device(device), ranks, forward
-        self.model, self.optimizer, self._scheduler = _bare(model).to(self.device), optimizer, scheduler
+        self.device, self._forward = torch.device(device), forward
+        self.model, self.optimizer, self.schedule = _bare(model).to(self.device), optimizer, schedule
         if optimizer.state:  # loading puts the state where the weights now are
             optimizer.load_state_dict(optimizer.state_dict())
-        self._loss_fn = loss_fn.to(self.device) if isinstance(loss_fn, nn.Module) else loss_fn
+        self.loss_fn = loss_fn.to(self.device) if isinstance(loss_fn, nn.Module) else loss_fn
         self._dtype, self._clip_norm = DTYPES[precision], clip_norm
         self._scaler = torch.GradScaler(self.device.type) if precision == "fp16" else None
-        self._interval: str | None = None
-        if isinstance(scheduler, ReduceLROnPlateau):
-            self._interval = "evaluation"
-        elif scheduler is not None:
-            is_cyclic = isinstance(scheduler, OneCycleLR | CyclicLR)
-            self._interval = scheduler_interval or ("step" if is_cyclic else "epoch")
         self.distance = Distance(optimizer, self.device, bool(self._scaler)) if log_distance else None
         self._cuts, self._lr_scale = RateCuts([optimizer]), 1.0
 
@@ -83,7 +72,7 @@ class Learner:
         self._lr_scale = lr_scale
         self._cuts(lr_scale)
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Leave the optimizer as it was found."""
         self._cuts.remove()
 
@@ -102,27 +91,14 @@ class Learner:
         else:
             loss = self._gradients(batches)
             self.optimizer.step()
-        self._advance("step")
+        self.schedule.after("step")
         return loss
 
-    def end_epoch(self) -> None:
-        self._advance("epoch")
-
-    def evaluated(self, value: float) -> None:
-        self._advance("evaluation", value)
-
-    @torch.no_grad()
-    def score(self, loader: loaders.Loader, metrics: scoring.Metrics, split: str) -> dict[str, float]:
-        """The loss and each metric, as `<split>/<name>`."""
-        self.model.eval()
-        if self._ranks.size > 1:  # each rank's last batch has moved its own BatchNorm statistics
-            for buffer in self.model.buffers():
-                dist.broadcast(buffer, src=0)
-        for metric in metrics.values():
-            if isinstance(metric, nn.Module):
-                metric.to(self.device)
-        results, batches = self._results(loader), loaders.length(loader)
-        return scoring.score(results, batches, self._loss_fn, metrics, split, self._ranks)
+    def predict(self, batch: Any) -> tuple[Any, Any]:
+        """The bare model's outputs, and the batch's targets."""
+        with self._autocast():
+            outputs, targets = self._forward(self.model, moved(batch, self.device))
+        return in_float32(outputs) if self._dtype else outputs, targets
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -162,7 +138,7 @@ class Learner:
 
     def _backward(self, batch: Any, share: float = 1) -> Tensor:
         with self._autocast():
-            loss: Tensor = self._loss_fn(*self._forward(self._trained, moved(batch, self.device)))
+            loss: Tensor = self.loss_fn(*self._forward(self._trained, moved(batch, self.device)))
         if loss.ndim:
             if loss.numel() > 1:
                 raise EsmonError(f"loss_fn must give one number, its mean over the batch, not {loss.numel()}")
@@ -172,24 +148,14 @@ class Learner:
         (self._scaler.scale(loss) if self._scaler else loss).backward()  # type: ignore[no-untyped-call]
         return loss.detach()
 
-    def _results(self, loader: loaders.Loader) -> Iterator[tuple[Any, Any, int]]:
-        for batch in loader:
-            with self._autocast():
-                outputs, targets = self._forward(self.model, moved(batch, self.device))
-            yield scoring.in_float32(outputs) if self._dtype else outputs, targets, examples_in(batch)
-
-    def _advance(self, interval: str, *arguments: Any) -> None:
-        if self._interval == interval and self._scheduler is not None:
-            self._scheduler.step(*arguments)
-
     def _parts(self) -> dict[str, Any]:
         parts = {
             "model": self.model,
             "optimizer": self.optimizer,
-            "scheduler": self._scheduler,
+            "scheduler": self.schedule.scheduler,
             "scaler": self._scaler,
             "distance": self.distance,
-            "loss_fn": self._loss_fn,  # which may have weights of its own
+            "loss_fn": self.loss_fn,  # which may have weights of its own
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
 

@@ -42,19 +42,9 @@ def for_training(loader: Loader) -> Loader:
     """The same batches: faster from tensors in memory, and from workers that outlive a signal to the job."""
     if not isinstance(loader, DataLoader):
         return loader
-    is_plain = (
-        type(loader) is DataLoader
-        and loader.collate_fn is default_collate
-        and loader.batch_sampler is not None
-    )
     changes: dict[str, object] = {}
-    data = loader.dataset
-    if (
-        is_plain
-        and type(data) is TensorDataset
-        and all(part.layout is torch.strided for part in data.tensors)
-    ):
-        changes |= {"dataset": _WholeBatches(*data.tensors), "collate_fn": list}
+    if tensors := _tensors_stacked_by(loader):
+        changes |= {"dataset": _WholeBatches(*tensors), "collate_fn": list}
     if loader.num_workers:
         changes["worker_init_fn"] = shielded(loader.worker_init_fn)
     return _changed(loader, **changes) if changes else loader
@@ -82,6 +72,15 @@ class _WholeBatches(TensorDataset):
 
     def __getitems__(self, rows: Sequence[int]) -> tuple[torch.Tensor, ...]:
         return rows_of(self.tensors, torch.from_numpy(np.array(rows, np.int64)))
+
+
+def _tensors_stacked_by(loader: DataLoader[Any]) -> tuple[torch.Tensor, ...]:
+    """Its data, if all that it does is to stack rows of dense tensors."""
+    data = loader.dataset
+    is_plain = type(loader) is DataLoader and loader.collate_fn is default_collate
+    if not is_plain or loader.batch_sampler is None or type(data) is not TensorDataset:
+        return ()
+    return data.tensors if all(part.layout is torch.strided for part in data.tensors) else ()
 
 
 def _parts(loader: Loader) -> list[Any]:

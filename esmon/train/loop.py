@@ -1,226 +1,72 @@
 """The training loop."""
 
-import json
-import os
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 from tqdm.auto import tqdm
 
-from esmon.errors import EsmonError
 from esmon.keeper import Keeper
-from esmon.keeper.pytorch import TorchWeights
-from esmon.settings import Mode, Rule
-from esmon.train import devices, judging, loaders
-from esmon.train.batches import Forward, examples_in, plain_forward
+from esmon.train.batches import examples_in
 from esmon.train.course import Course
+from esmon.train.examiner import Examiner
 from esmon.train.gauge import LossGauge
 from esmon.train.last import Last
-from esmon.train.learner import Interval, Learner, Precision
-from esmon.train.loaders import Loader
-from esmon.train.scoring import Metrics
+from esmon.train.learner import Learner
 
-HYPERPARAMETERS = "hparams.json"
+OnEvaluation = Callable[[int, int, Mapping[str, float]], object]  # the epoch, the step and the scores
 
 
 @dataclass(frozen=True)
-class Result:
-    stopped: bool  # by a request or the rule, not for want of epochs
-    reason: str | None
-    metric: str
-    best_step: int | None  # None when no evaluation was finite, and so nothing was restored
-    best_value: float | None
-    last_step: int
-    checkpoint: Path | None  # None when there is no best, or the disk refused it
-    validation: Mapping[str, float]  # of the restored weights
-    test: Mapping[str, float]
+class Loop:
+    learner: Learner
+    examiner: Examiner
+    course: Course
+    gauge: LossGauge
+    last: Last
+    keeper: Keeper
+    bar: "tqdm[Any]"
+    followed: str  # the score that a ReduceLROnPlateau is given
+    on_evaluation: OnEvaluation | None
 
-
-def fit(
-    model: nn.Module,
-    optimizer: Optimizer,
-    train_loader: Loader,
-    val_loader: Loader,
-    *,
-    loss_fn: Callable[[Any, Any], Tensor],
-    logdir: str | os.PathLike[str],
-    epochs: int,
-    metrics: Metrics | None = None,
-    judged_by: str | None = None,
-    mode: Mode | None = None,
-    rule: Rule | None = None,
-    test_loader: Loader | None = None,
-    forward: Forward = plain_forward,
-    scheduler: LRScheduler | None = None,
-    scheduler_interval: Interval | None = None,
-    evaluate_every: int | None = None,
-    accumulate: int = 1,
-    clip_norm: float | None = None,
-    device: devices.Device = None,
-    precision: Precision = "fp32",
-    compile: bool | str = False,
-    resume: bool = False,
-    overwrite: bool = False,
-    log_distance: bool = True,
-    hyperparameters: Mapping[str, object] | None = None,
-    progress: bool | None = None,
-    on_evaluation: Callable[[int, int, Mapping[str, float]], object] | None = None,
-) -> Result:
-    """Train until stopped or out of epochs, and leave the best weights in `model`.
-
-    Under torchrun, call it on every rank, each with its own shard of the data.
-
-    Parameters
-    ----------
-    train_loader, val_loader, test_loader
-        Give tuples of inputs and then targets, or dicts. The test set is scored once, on the best weights.
-    loss_fn
-        Takes a batch's outputs and targets, and returns their mean loss.
-    metrics
-        Functions of all the outputs and targets, `Mean`s or torchmetrics. Logged as `val/<name>`.
-    judged_by, mode
-        What picks the best weights, and in which direction. Default: the rule's metric, else the main
-        score among `metrics`, else the loss.
-    rule
-        Stop, or cut the rate, by this rule too. Without one, only requests from outside act.
-    forward
-        Takes the model and a batch, and returns outputs and targets: for batches of any other layout.
-    scheduler, scheduler_interval
-        Stepped after each epoch by default; OneCycleLR and CyclicLR after each step; ReduceLROnPlateau
-        after each evaluation.
-    evaluate_every
-        Steps between evaluations. Default: an epoch.
-    accumulate, clip_norm
-        Batches in a step, and the most that the norm of its gradient may be.
-    device
-        Default: the accelerator that the model is on, else CUDA or MPS if there is one, else the CPU.
-    compile
-        Train through `torch.compile`: True, or a backend's name.
-    resume, overwrite
-        Carry on with the run in `logdir`, if any, or replace it. With neither, a used folder is refused.
-    log_distance
-        Log how far the weights are from their start, a copy of which is kept on the host.
-    hyperparameters
-        Saved as `hparams.json`, for comparing runs.
-    progress
-        Show a bar. Default: on a terminal.
-    on_evaluation
-        Called on every rank with the epoch (from 1), the step and the validation scores.
-    """
-    metrics = metrics or {}
-    _check_positive(epochs=epochs, accumulate=accumulate, evaluate_every=evaluate_every, clip_norm=clip_norm)
-    metric, mode = judging.judged(metrics, judged_by, mode, rule)
-    followed = judging.followed_by(scheduler, metric, mode)
-    device = devices.choose(device, model)
-    ranks = devices.join(device)
-    learner = Learner(
-        model,
-        optimizer,
-        loss_fn,
-        scheduler,
-        device,
-        precision,
-        ranks=ranks,
-        forward=forward,
-        scheduler_interval=scheduler_interval,
-        clip_norm=clip_norm,
-        compile=compile,
-        log_distance=log_distance and ranks.rank == 0,
-    )
-    course = Course(train_loader, val_loader, epochs, accumulate, evaluate_every, device, ranks)
-    gauge = LossGauge(course.steps_between_evaluations, device, ranks)
-    last = Last(Path(logdir).absolute(), learner, course, gauge, ranks)
-    is_resumed = last.claim(resume, overwrite)
-
-    def evaluate() -> dict[str, float]:
-        gauge.deliver(keeper.log, wait=True)
-        scores = learner.score(course.validation, metrics, "val")
-        keeper.evaluated(course.step, scores | (learner.distance.figures() if learner.distance else {}))
-        course.evaluated_step = course.step
-        if keeper.best and not bar.disable:
-            bar.set_postfix_str(f"{metric} {scores[metric]:.4g}, best {keeper.best.value:.4g}", refresh=False)
-        if on_evaluation:
-            on_evaluation(course.epochs_begun, course.step, scores)
-        return scores
-
-    with ExitStack() as stack:
-        stack.callback(learner.release)
-        keeper = Keeper(
-            logdir,
-            TorchWeights(learner.model, ranks),
-            metric=metric,
-            mode=mode,
-            rule=rule,
-            planned_steps=course.planned_steps,
-            resume=resume,
-            step=course.step if is_resumed else None,
-            ranks=ranks,
-            on_cut=learner.cut,
-            defer_signals=True,
-        )
-        stack.enter_context(keeper)
-        is_hidden = True if ranks.rank or progress is False else False if progress else None
-        bar = tqdm(
-            total=course.planned_steps, initial=course.step, unit="step", disable=is_hidden, leave=False
-        )
-        stack.enter_context(bar)
-        if hyperparameters and not is_resumed:
-            keeper.save(HYPERPARAMETERS, described(hyperparameters))
-
+    def run(self) -> None:
+        """Train until stopped or out of epochs, and save `last.pt`. A signal raises after that."""
+        course, keeper, schedule = self.course, self.keeper, self.learner.schedule
         while not course.is_over and not keeper.should_stop(course.step):
             if course.owes_evaluation:
-                gauge.round_off(course.step)
-                last.renew(keeper, is_evaluated=False)
-                learner.evaluated(evaluate()[followed])
-                last.renew(keeper, is_evaluated=True)
+                self.gauge.round_off(course.step)
+                self.last.renew(keeper, is_evaluated=False)
+                schedule.after("evaluation", self._evaluate()[self.followed])
+                self.last.renew(keeper, is_evaluated=True)
             elif batches := course.take():
-                rate = learner.learning_rate
-                loss = learner.step(*batches)
-                if gauge.add(course.step, loss, sum(map(examples_in, batches)), rate):
-                    last.renew(keeper, is_evaluated=False)
-                gauge.deliver(keeper.log)
-                bar.update()
+                self._step(batches)
             else:
-                learner.end_epoch()
+                schedule.after("epoch")
 
-        last.save(keeper)
-        # The rule has had its say on this run; a person may be cutting short its best stretch yet.
-        is_by_hand = keeper.request and not keeper.request.automatic and not keeper.interruption
-        if is_by_hand and course.step > course.evaluated_step:
-            evaluate()
+        self.last.save(keeper)
         keeper.leave_if_interrupted()
+        # The rule has had its say on this run; a person may be cutting short its best stretch yet.
+        if keeper.request and not keeper.request.automatic and course.step > course.evaluated_step:
+            self._evaluate()
+            keeper.leave_if_interrupted()
 
-        validation, test = {}, {}
-        if best := keeper.restore():
-            keeper.revalidated(validation := learner.score(course.validation, metrics, "val"))
-            if test_loader is not None:
-                keeper.tested(test := learner.score(loaders.for_scoring(test_loader), metrics, "test"))
-        model.eval()
+    def _step(self, batches: list[Any]) -> None:
+        rate = self.learner.learning_rate
+        loss = self.learner.step(*batches)
+        if self.gauge.add(self.course.step, loss, sum(map(examples_in, batches)), rate):
+            self.last.renew(self.keeper, is_evaluated=False)
+        self.gauge.deliver(self.keeper.log)
+        self.bar.update()
 
-    return Result(
-        stopped=keeper.request is not None,
-        reason=keeper.request.reason if keeper.request else None,
-        metric=metric,
-        best_step=best.step if best else None,
-        best_value=best.value if best else None,
-        last_step=course.step,
-        checkpoint=keeper.checkpoint,
-        validation=validation,
-        test=test,
-    )
-
-
-def described(settings: Mapping[str, object]) -> bytes:
-    return json.dumps(dict(settings), indent=1, default=str).encode() + b"\n"
-
-
-def _check_positive(**options: float | None) -> None:
-    for name, value in options.items():
-        if value is not None and not value > 0:
-            raise EsmonError(f"{name} must be more than 0, not {value}")
+    def _evaluate(self) -> dict[str, float]:
+        course, keeper, distance = self.course, self.keeper, self.learner.distance
+        self.gauge.deliver(keeper.log, wait=True)
+        scores = self.examiner.score(course.validation, "val")
+        keeper.evaluated(course.step, scores | (distance.figures() if distance else {}))
+        course.evaluated_step = course.step
+        if (best := keeper.best) and not self.bar.disable:
+            standing = f"{best.metric} {scores[best.metric]:.4g}, best {best.value:.4g}"
+            self.bar.set_postfix_str(standing, refresh=False)
+        if self.on_evaluation:
+            self.on_evaluation(course.epochs_begun, course.step, scores)
+        return scores

@@ -10,7 +10,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from esmon.keeper import Ranks
 from esmon.settings import Rule
-from esmon.train.loop import Result, fit
+from esmon.train.harness import Result, fit
 from esmon.train.randomness import seed_all
 from esmon.train.task import Paced, Task
 
@@ -56,9 +56,9 @@ class Recipe:
         model = task.new_model(self.dropout)
         optimizer = self._optimizer(model)
         # A function, not a bound method, whose fields LambdaLR would save and load.
-        scheduler = (
-            None if self.schedule == "constant" else LambdaLR(optimizer, lambda n: self.rate_factor(n))
-        )
+        scheduler = None
+        if self.schedule != "constant":
+            scheduler = LambdaLR(optimizer, lambda epochs_done: self.rate_factor(epochs_done))
         train = task.loader(task.train, self.batch_size, ranks, shuffle=True, seed=self.seed)
         size = task.scoring_batch_size or self.batch_size
         return fit(

@@ -83,9 +83,8 @@ def score(
         if whole:
             kept.add((outputs, targets))
 
-    all_sums, all_weights, fed, breaks = zip(
-        *ranks.gather((sums, weights, has_batches, is_broken)), strict=True
-    )
+    of_ranks = ranks.gather((sums, weights, has_batches, is_broken))
+    all_sums, all_weights, fed, breaks = zip(*of_ranks, strict=True)
     if not any(fed):
         raise EsmonError(f"the {split} loader gave no batches")
     values = {
@@ -153,9 +152,8 @@ def _joined(parts: list[Any]) -> Any:
 
 def _has_overflowed(outputs: Any) -> bool:
     """Minus infinity is an ordinary mask."""
-    return any(
-        bool((part.isnan() | part.isposinf()).any()) for part in tree_leaves(outputs) if _is_real(part)
-    )
+    reals = filter(_is_real, tree_leaves(outputs))
+    return any(bool((part.isnan() | part.isposinf()).any()) for part in reals)
 
 
 def _is_real(part: Any) -> bool:

@@ -15,7 +15,7 @@ from esmon.keeper import Ranks, on_first, writing_to
 from esmon.logs.library import Library
 from esmon.series import Floats, Series
 from esmon.settings import Mode
-from esmon.train.loop import HYPERPARAMETERS, described
+from esmon.train.harness import HYPERPARAMETERS, described
 from esmon.train.recipe import Recipe
 
 PLAN = "tune.plan"

@@ -270,3 +270,20 @@ def test_a_mistake_is_named_and_leaves_the_folder_usable(tmp_path, options, mess
     with pytest.raises(EsmonError, match=message):
         run(tmp_path, **options)
     assert run(tmp_path, epochs=1).best_step == BATCHES
+
+
+def test_a_loss_with_weights_of_its_own_is_restored_with_the_model(tmp_path):
+    class Head(nn.Linear):
+        """As in metric learning, the classes' weights are the loss's."""
+
+        def forward(self, outputs, labels):
+            return cross_entropy(super().forward(outputs), labels)
+
+    def train(**options):
+        model, head = network(), Head(2, 2)
+        options |= {"loss_fn": head, "make": lambda weights: sgd([*weights, *head.parameters()])}
+        return run(tmp_path, model, **options)
+
+    for result in (train(), train(epochs=25, resume=True)):
+        assert result.best_step < result.last_step
+        assert result.validation["val/loss"] == pytest.approx(result.best_value)
