@@ -53,10 +53,8 @@ def main():
         f"ridge of equal length, {matched:.2f}": ridge(matched),
         "least squares": ridge(0),
     }.items():
-        error, apart = (
-            mse_loss(validation[0] @ weights, validation[1]),
-            (weights - stopped).norm() / stopped.norm(),
-        )
+        error = mse_loss(validation[0] @ weights, validation[1])
+        apart = (weights - stopped).norm() / stopped.norm()
         cosine = torch.cosine_similarity(weights, stopped, dim=0).item()
         print(f"{name:34}{weights.norm():8.2f}{error:9.2f}{apart:14.0%}{cosine:8.3f}")
 

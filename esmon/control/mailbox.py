@@ -119,15 +119,8 @@ class Mailbox:
             if not self._may_displace(request):
                 return False
             self._folder.replace(name, data)
-        self.note(
-            Entry(
-                "requested",
-                attempt=request.attempt,
-                step=request.stop_step,
-                rule=rule,
-                evidence=request.reason,
-            )
-        )
+        attempt, step, reason = request.attempt, request.stop_step, request.reason
+        self.note(Entry("requested", attempt=attempt, step=step, rule=rule, evidence=reason))
         return True
 
     def read_cut(self) -> Cut | None:

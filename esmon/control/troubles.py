@@ -21,12 +21,8 @@ class Troubles:
                 import logging  # a tenth of Job's import time, for what seldom happens
 
                 self._failing.add(task)
+                cause = getattr(error, "strerror", None) or error
                 # Unlike print and warnings.warn, logging cannot raise, even with stderr on the full disk.
-                logging.getLogger("esmon").warning(
-                    "esmon: cannot %s in %s: %s",
-                    task,
-                    self._folder,
-                    getattr(error, "strerror", None) or error,
-                )
+                logging.getLogger("esmon").warning("esmon: cannot %s in %s: %s", task, self._folder, cause)
         else:
             self._failing.discard(task)

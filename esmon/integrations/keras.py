@@ -151,11 +151,11 @@ class RateCuts:
 def _scaled_apply(optimizer: Any, scale: float) -> Any:
     kind = type(optimizer)
 
+    def rate() -> Any:
+        return kind._get_current_learning_rate(optimizer) * scale
+
     def apply(*arguments: Any, **options: Any) -> Any:
-        # Behind `learning_rate`, which a schedule makes read-only.
-        vars(optimizer)["_get_current_learning_rate"] = lambda: (
-            kind._get_current_learning_rate(optimizer) * scale
-        )
+        vars(optimizer)["_get_current_learning_rate"] = rate  # a schedule makes `learning_rate` read-only
         try:
             return kind.apply(optimizer, *arguments, **options)
         finally:

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -22,6 +22,7 @@ from esmon.integrations.keeping import Keeping, refuse_sharded, stated_mode
 from esmon.keeper import Best, Keeper, Weights, on_first, pytorch
 from esmon.keeper.moving import carry_over
 from esmon.keeper.workers import deaths_ignored
+from esmon.settings import Mode
 
 
 class EsmonCallback(Keeping, Callback):
@@ -92,11 +93,9 @@ class EsmonCallback(Keeping, Callback):
             return
         self._evaluated_at = _updates_of(trainer)
         for watcher in trainer.callbacks:  # type: ignore[attr-defined]
-            if (
-                isinstance(watcher, EarlyStopping | ModelCheckpoint)
-                and (name := watcher.monitor or "") in values
-            ):
-                keeper.prefer(name, stated_mode(name, "max" if watcher.mode == "max" else "min", "min"))
+            if isinstance(watcher, EarlyStopping | ModelCheckpoint) and watcher.monitor in values:
+                name, mode = str(watcher.monitor), cast(Mode, watcher.mode)
+                keeper.prefer(name, stated_mode(name, mode, default="min"))
         self._log_training(trainer, keeper)
         self._best_is_unsaved = keeper.evaluated(_step_of(trainer), values)
         self._heed(trainer, keeper)

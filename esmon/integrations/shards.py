@@ -29,9 +29,8 @@ def pooled(trainer: Trainer, figures: Mapping[str, Tensor], batches: int, ranks:
         if not result.has_reset
         for name in results._forked_name(result, on_step=False)
     }
-    everyone = ranks.gather(
-        {name: _share(float(v), logged.get(name), batches) for name, v in figures.items()}
-    )
+    own = {name: _share(float(value), logged.get(name), batches) for name, value in figures.items()}
+    everyone = ranks.gather(own)
     return {name: _whole([theirs[name] for theirs in everyone if name in theirs]) for name in everyone[0]}
 
 

@@ -36,9 +36,8 @@ class Column:
 
     def series(self, name: str) -> Series:
         points = self._points[: self._size]
-        return Series(
-            name, points["step"], points["value"], np.broadcast_to(np.nan, self._size), points["moment"]
-        )
+        times = np.broadcast_to(np.nan, self._size)
+        return Series(name, points["step"], points["value"], times, points["moment"])
 
 
 class Referee:

@@ -50,9 +50,8 @@ class Ownership:
             return path in self._proven
         if run.mail.card and self._surveyed.get(path) != _identity(run):
             return False
-        return path == self._logdir or (
-            not self._is_found and (path in self._renewed or path not in self._earlier)
-        )
+        is_new = path in self._renewed or path not in self._earlier
+        return path == self._logdir or (is_new and not self._is_found)
 
     def survey(self, runs: tuple[RunSnapshot, ...], family: Family) -> None:
         """Look for proof, for each run that has come to life: its card's process, or its open files."""
@@ -64,9 +63,7 @@ class Ownership:
             return
         pids, files = {process.pid for process in family.members()}, set(family.written_files())
         homes = {run.run.path.resolve(): run.run.path for run in runs if run.alive}
-        written = {
-            next((homes[p] for p in (file, *file.parents) if p in homes), None) for file in _logs(files)
-        }
+        written = {_home_of(file, homes) for file in files if _is_log(file)}
         for run in news:
             path = run.run.path
             is_ours = path in written or self._card_is_ours(run, pids)
@@ -107,5 +104,10 @@ def _is_renewed(earlier: Earlier, run: RunSnapshot) -> bool:
     return bool(goes_on) or log.progress < earlier.progress or len(log.restarts) > earlier.restarts
 
 
-def _logs(files: set[Path]) -> list[Path]:
-    return [file for file in files if "tfevents" in file.name or file.suffix in (".csv", ".tsv", ".jsonl")]
+def _is_log(file: Path) -> bool:
+    return "tfevents" in file.name or file.suffix in (".csv", ".tsv", ".jsonl")
+
+
+def _home_of(file: Path, homes: dict[Path, Path]) -> Path | None:
+    """The innermost run that holds `file`."""
+    return next((homes[path] for path in (file, *file.parents) if path in homes), None)

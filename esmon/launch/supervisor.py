@@ -91,9 +91,8 @@ class Supervisor:
             if not request or run.mail.receipt:
                 continue
             if not self._ownership.fresh_card(run):
-                is_stale = (
-                    earlier and request == earlier.mail.request and run.mail.journal == earlier.mail.journal
-                )
+                old = earlier and earlier.mail
+                is_stale = old and (old.request, old.journal) == (request, run.mail.journal)
                 if is_stale or standin.decline_if_improved(run, request):
                     continue
                 if self._requests.get(path) != request:
