@@ -74,10 +74,8 @@ class Judging:
     def _same_evaluations(self, earlier: Run, run: Run) -> bool:
         if not (metric := self.verdict.metric):
             return True
-        old, new = earlier.series.get(metric.name), run.series.get(metric.name)
-        return (
-            old is not None and new is not None and (earlier.restarts, len(old)) == (run.restarts, len(new))
-        )
+        old, new = (len(each.series.get(metric.name, ())) for each in (earlier, run))
+        return 0 < old == new and earlier.restarts == run.restarts
 
 
 def current(run: Run, name: str | None) -> Series | None:

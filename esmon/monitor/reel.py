@@ -10,7 +10,7 @@ from esmon.errors import EsmonError
 from esmon.judge import judge
 from esmon.monitor.past import Past
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.monitor.state import declared_by, describe
+from esmon.monitor.state import NO_SIGN, declared_by, describe
 from esmon.series import Floats, Run
 from esmon.settings import Rule
 
@@ -36,6 +36,7 @@ class Reel:
             judged = run.series.get(verdict.metric.name) if verdict.metric else None
             doubt = judged.doubt if judged and verdict.due else None
             state, why = describe(verdict, mail, not has_ended, doubt)
+            why = "the log has ended" if why == NO_SIGN else why
             self._shown = key, RunSnapshot(run, rule, verdict, mail, not has_ended, state, why)
         return self._shown[1]
 

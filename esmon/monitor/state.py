@@ -1,5 +1,7 @@
 """A run's state in a word, and the reason in a phrase."""
 
+from collections.abc import Iterable
+
 from esmon.control.mailbox import Mail, Stage
 from esmon.control.messages import Card, Receipt
 from esmon.judge.verdict import Declared, Finding, Standing, Verdict
@@ -7,6 +9,9 @@ from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
 
 NOT_SINCE_START = "no evaluation since the job last started"
+NO_SIGN = "no sign of life"
+# The findings that explain a stop. The others would read as reasons against it.
+_CAUSES = ("diverged", "stuck", "lr_too_high", "overfitting", "lr_too_low", "underfitting")
 _ENDINGS = {
     "stopped": State.STOPPED,
     "finished": State.FINISHED,
@@ -50,14 +55,14 @@ def describe(
     if mail.stage is Stage.REQUESTED:
         return State.REQUESTED, "waiting for the job" if mail.card and alive else "nobody listening so far"
 
-    finding = verdict.findings[0].code.replace("_", " ") if verdict.findings else ""
     if alive and verdict.due and not doubt:
-        return State.STOP_NOW, finding or verdict.due.reason
+        return State.STOP_NOW, _first(f for f in verdict.findings if f.code in _CAUSES) or verdict.due.reason
+    finding = _first(verdict.findings)
     if diverged := finding_of(verdict, "diverged"):
         return State.DIVERGED, "diverged" if diverged.step is None else f"since step {diverged.step}"
     if not alive:
         stop = verdict.stop and f"the rule fires at step {verdict.stop.step}"
-        return State.QUIET, verdict.refusal or stop or finding or "no sign of life"
+        return State.QUIET, verdict.refusal or stop or finding or NO_SIGN
     if stalled := finding_of(verdict, "stalled"):
         since = "" if stalled.step is None else f" since step {stalled.step}"
         return State.STALLED, f"alive, but silent{since}"
@@ -68,6 +73,10 @@ def describe(
     if standing.holds:
         return State.HELD, standing.holds[0].phrase
     return (State.WAITING if standing.waited else State.IMPROVING), finding or _progress(standing, mail)
+
+
+def _first(findings: Iterable[Finding]) -> str:
+    return next((finding.code.replace("_", " ") for finding in findings), "")
 
 
 def _progress(standing: Standing, mail: Mail) -> str:

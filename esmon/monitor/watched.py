@@ -103,9 +103,8 @@ class Watched:
             job.forget_journal()
         is_own = last_firing(mail, job.own_journal) is not None
         was_earlier = not is_own and last_firing(mail, mail.journal) is not None
-        return (
-            replace(mail, request=None) if was_earlier and mail.request and mail.request.automatic else mail
-        )
+        is_stale = was_earlier and mail.request and mail.request.automatic
+        return replace(mail, request=None) if is_stale else mail
 
     def _declared(self, mail: Mail, fired: int | None) -> Declared:
         """`fired`: the step at which the rule last asked this job to stop."""

@@ -1,7 +1,6 @@
 """The three pages, which of them is in view, and the keys that it then answers to."""
 
 from collections.abc import Callable
-from functools import partial
 
 from esmon.tui.acts import Acts
 from esmon.tui.compare.page import ComparePage
@@ -24,9 +23,7 @@ class Pages:
         """Hints are shown in this order, and the first key of a name wins."""
         orders, own = acts.keys(self.shown.targets()), self.shown.keys()
         if self.shown is not self.overview:
-            back = Key(
-                "escape backspace q", partial(self._turn_to, self.overview), "back to the table", "back"
-            )
+            back = Key("escape backspace q", self._go_back, "back to the table", "back")
             keys = [*orders, *own] if acts.come_first else [*own, *orders]
             return [*keys, *general, back, Key(QUIT, leave, "quit")]
         if self.listing.runs:
@@ -41,6 +38,9 @@ class Pages:
     def _open_comparison(self) -> None:
         self._compare.choose()
         self._turn_to(self._compare)
+
+    def _go_back(self) -> None:
+        self._turn_to(self.overview)
 
     def _turn_to(self, page: Page) -> None:
         self.shown.display, page.display, self.shown = False, True, page

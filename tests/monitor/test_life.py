@@ -10,13 +10,14 @@ import eventfiles as ev
 import pytest
 
 import esmon
-from esmon.control.mailbox import Mailbox
+from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Receipt, Request
-from esmon.judge.verdict import Finding
+from esmon.judge.verdict import Finding, Stop, Verdict
 from esmon.monitor import judging, lag, requests
 from esmon.monitor.answers import Awaited
 from esmon.monitor.live import Monitor
 from esmon.monitor.snapshot import Snapshot, State
+from esmon.monitor.state import describe
 from esmon.report.plain import Narrator
 from esmon.settings import Rule
 
@@ -281,3 +282,11 @@ def test_a_receipt_that_could_not_be_read_is_read_again(scene, monkeypatch):
         failing.setattr(os, "pread", stale)
         assert scene.wait(1).mail.problems
     assert scene.wait(60).state is State.FINISHED
+
+
+def test_a_stop_is_explained_only_by_a_finding_that_speaks_for_it():
+    def why(*codes):
+        findings = tuple(Finding(code, 1, "") for code in codes)
+        return describe(Verdict(due=Stop(9, "no improvement"), findings=findings), Mail(), alive=True)[1]
+
+    assert (why("disagreement", "overfitting"), why("schedule")) == ("overfitting", "no improvement")

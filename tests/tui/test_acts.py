@@ -9,7 +9,7 @@ from tui.scenes import LISTENING, RULE, SHELL, dashboard, restored, run
 
 from esmon.cli.dashboard import parse_rule, plain_command
 from esmon.control.mailbox import Mail
-from esmon.control.messages import Card, Request
+from esmon.control.messages import Card, Receipt, Request
 from esmon.errors import EsmonError
 from esmon.judge.verdict import Stop
 from esmon.monitor.snapshot import State
@@ -53,6 +53,16 @@ async def test_stopping_many_says_who_would_hear_and_what_each_would_keep():
         await view.click("y stop")
         await view.sees("4 runs: asked")
         assert [name for _, name in view.monitor.orders] == ["bare", "loop", "other", "silent"]
+
+
+@in_loop
+async def test_a_job_that_was_interrupted_can_be_stopped_before_it_is_resumed():
+    mail = replace(LISTENING, receipt=Receipt(state="interrupted"))
+    async with dashboard(replace(run("a", State.INTERRUPTED), mail=mail)) as view:
+        await view.press("s")
+        await view.sees("Stop 1 run?", "the job will stop if it is resumed")
+        await view.press("y")
+        assert view.monitor.orders == [("stop", "a")]
 
 
 @in_loop

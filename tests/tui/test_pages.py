@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from tui.scenes import dashboard, logged, run, timed
 
+from esmon.judge.verdict import Finding, Stop
 from esmon.monitor.snapshot import State
 from esmon.series import Series
 
@@ -69,3 +70,18 @@ async def test_comparing_bears_a_run_that_blew_up_one_without_times_and_one_with
         await view.press("c")
         await view.sees("by step: not every log has times", "then NaN", "no val/loss in other", "0.5 ┤")
         assert ranking(view) == [("good", "0.4"), ("blown", "1e+17")]
+
+
+async def test_a_comparison_says_when_it_leaves_runs_out():
+    async with dashboard(*(run(f"r{n:03}") for n in range(120))) as view:
+        await view.press("c")
+        await view.sees("the first 100 of 120 runs")
+
+
+async def test_a_narrow_table_cuts_no_step_short_and_a_refusal_is_told_once():
+    refusal = "no validation metric"
+    findings = (Finding("diverged", 123_456, "NaN"), Finding("no_validation", None, "Log one."))
+    blown = run("a" * 30, State.DIVERGED, why="since step 123456", refusal=refusal, findings=findings)
+    async with dashboard(blown, run("b", State.QUIET, stop=Stop(11_700, ""), values=[1] * 200)) as view:
+        await view.sees("since 123k", "11.7k", "no_validation: Log one.")
+        assert refusal not in view.text

@@ -28,6 +28,7 @@ class ComparePage(Page):
         super().__init__(desk)
         self._listing, self._panel = listing, SlowPanel()
         self._names: set[str] = set()
+        self._left_out = 0
         self._lens = FIRST_LENS
         self._line: float | None = None
 
@@ -37,25 +38,25 @@ class ComparePage(Page):
     def choose(self) -> None:
         """The runs are fixed from here on, however the table's order changes."""
         marked = self._listing.marked
-        runs = marked if len(marked) > 1 else [*marked, *self._listing.runs][:MOST_UNMARKED]
-        self._names, self._line = {run.run.name for run in runs}, None
+        runs = marked if len(marked) > 1 else list(dict.fromkeys([*marked, *self._listing.runs]))
+        chosen = runs if runs is marked else runs[:MOST_UNMARKED]
+        self._names, self._line = {run.run.name for run in chosen}, None
+        self._left_out = len(runs) - len(chosen)
 
     def update(self) -> None:
-        self._panel.show(Comparison(self._runs(), self._series(), self._lens, self._line))
+        self._panel.show(Comparison(self._runs(), self._series(), self._lens, self._line, self._left_out))
 
     def targets(self) -> list[RunSnapshot]:
         return []
 
     def keys(self) -> list[Key]:
         lens = self._lens
-        other_axis = "steps" if lens.by_time else "time"
+        unit = "steps" if lens.by_time else "time"
         rescaled = replace(lens, log=NEXT_SCALE[lens.log])
         return [
             Key("left", partial(self._move, -STRIDE), "rank them earlier or later", "rank at"),
             Key("right", partial(self._move, STRIDE), "rank them earlier or later", "rank at"),
-            Key(
-                "t", partial(self._begin, lens.on_other_axis()), "steps, or time without downtime", other_axis
-            ),
+            Key("t", partial(self._begin, lens.on_other_axis()), "steps, or time without downtime", unit),
             Key("v", self._pick, "compare any series", "series"),
             Key("l", partial(self._look, rescaled), "linear, log or automatic scale", "log"),
             Key("m", partial(self._look, lens.smoother()), "smooth, for display only", "smooth"),

@@ -29,6 +29,7 @@ class Comparison:
     name: str
     lens: Lens
     line: float | None  # where along the axis they are ranked, from 0 to 1; None: as far as all have come
+    left_out: int = 0  # runs in the table that were too many to take part
 
     def draw(self, width: int, height: int) -> list[Line]:
         race = Race(self.runs, self.name, self.lens.by_time)
@@ -43,11 +44,11 @@ class Comparison:
         looks = {entrant: signs[entrant] for entrant, _ in ranked if entrant in signs}
         listed = max(height * 2 // 5, 1)
         table = self._ranking(race, ranked[:listed], until, looks, width)
-        left_out = [f"{len(ranked) - listed:,} more"] if len(ranked) > listed else []
+        remarks = [f"{len(ranked) - listed:,} more"] if len(ranked) > listed else []
         if race.absent:
-            left_out.append(f"no {self.name} in {', '.join(run.run.name for run in race.absent[:20])}")
-        if left_out:
-            table.append(text("; ".join(left_out), DIM))
+            remarks.append(f"no {self.name} in {', '.join(run.run.name for run in race.absent[:20])}")
+        if remarks:
+            table.append(text("; ".join(remarks), DIM))
         rows = height - 1 - len(table)
         plot = self._plot(race, looks, until)
         return [self._caption(race, plot, width), *filled(draw(plot, width, rows), rows), *table]
@@ -57,7 +58,10 @@ class Comparison:
         along = "by time, without downtime" if race.by_time else "by step"
         if self.lens.by_time and not race.by_time:
             along += ": not every log has times"
-        words = [count(len(race.entrants), "run"), direction, along]
+        runs = count(len(race.entrants), "run")
+        if self.left_out:
+            runs = f"the first {len(self.runs):,} of {len(self.runs) + self.left_out:,} runs"
+        words = [runs, direction, along]
         lens = filter(None, ("log scale" if plot.y.log else "", self.lens.smoothing_label))
         left = [*text(f"{self.name}  ", BOLD), *join([text(word) for word in words], " · ")]
         return spread(left, text(" " + " · ".join(lens), DIM), width)
@@ -67,14 +71,14 @@ class Comparison:
         for entrant, (letter, style, _) in looks.items():
             # A run that ends in NaN is drawn up to there, and its row in the ranking says so.
             for last in np.flatnonzero(np.isfinite(entrant.series.values))[-1:]:
-                x, values = smoothed(
-                    entrant.x[: last + 1], entrant.series.values[: last + 1], self.lens.share
-                )
+                sound = slice(last + 1)
+                x, values = smoothed(entrant.x[sound], entrant.series.values[sound], self.lens.share)
                 curves.append(Curve(x, values, style or PLAIN))
                 marks.append(Mark(float(x[-1]), float(values[-1]), letter, (style or PLAIN) + SELECTED))
         y = value_scale(_in_view(curves, race.mode), race.mode == "min", self.lens.log)
         marks = [replace(mark, y=min(max(mark.y, y.low), y.high)) for mark in marks]
-        along, line = Scale.over(*race.span), Upright(until, BOLD)
+        end = max(until, *(float(entrant.x.max()) for entrant in looks))
+        along, line = Scale.over(race.span[0], end), Upright(until, BOLD)
         return Plot(along, y, curves[::-1], marks[::-1], [line], in_seconds=race.by_time)
 
     def _ranking(

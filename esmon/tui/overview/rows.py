@@ -10,6 +10,7 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 
 from esmon.monitor.snapshot import RunSnapshot, State
+from esmon.monitor.state import finding_of
 from esmon.report.text import number, steps
 from esmon.tui.chart.sparkline import sparkline
 from esmon.tui.facts import main_series, mode_of
@@ -41,10 +42,13 @@ def _cells(run: RunSnapshot, digits: int) -> dict[str, Line]:
 
 def _why(run: RunSnapshot) -> str:
     """A step must survive a narrow column whole. The chart's caption has room for the monitor's own words."""
-    if (receipt := run.mail.receipt) and run.state is State.RESTORED:
-        return f"step {receipt.restored_step}"
+    if (receipt := run.mail.receipt) and (step := receipt.restored_step) is not None:
+        return f"step {step}" if run.state is State.RESTORED else f"kept @ {step}"
     if (stop := run.verdict.stop) and run.state is State.QUIET:
         return f"fired @ {steps(stop.step)}"
+    found = finding_of(run.verdict, "diverged")
+    if found and found.step is not None and run.state is State.DIVERGED:
+        return f"since {steps(found.step)}"
     return run.why
 
 
@@ -92,7 +96,10 @@ def _run_line(
     name = text(set_cell_size(shorten(run.run.name, widths["RUN"]), widths["RUN"]), style)
     curve = _curve(run, widths["CURVE"]) if "CURVE" in widths else []
     lead = Segment("+", SECOND + BOLD) if marked else Segment("▸", ACCENT + BOLD) if selected else gap(1)
-    return _line(lead, cells | {"RUN": name, "CURVE": curve}, widths, spacing)
+    why = cells["WHY"]
+    if length(why) > widths.get("WHY", 0):
+        why = [Segment(words.replace(" @ ", "@"), style) for words, style, _ in why]
+    return _line(lead, cells | {"RUN": name, "CURVE": curve, "WHY": why}, widths, spacing)
 
 
 @dataclass

@@ -16,6 +16,7 @@ from esmon.tui.line import Line, flow, join, shorten, tabulate, text, wrap
 from esmon.tui.look import ACCENT, BOLD, DIM, GOOD, PLAIN, SECOND, WARNING, badge
 
 STAGES = {Stage.REQUESTED: 1, Stage.SEEN: 2, Stage.STOPPED: 3, Stage.RESTORED: 3}
+UNJUDGED = ("no_validation", "test_only")  # findings that say why nothing is judged
 MOST_ENTRIES = 200
 
 
@@ -36,11 +37,11 @@ def notes(run: RunSnapshot, width: int) -> list[Line]:
         labelled.append(("restored", GOOD, text(" · ".join([f"step {receipt.restored_step}", *parts]))))
     elif stage := run.mail.stage:
         labelled.append(("stop", SECOND, _stages(stage)))
-    if verdict.refusal:
+    if verdict.refusal and not any(finding.code in UNJUDGED for finding in verdict.findings):
         labelled.append(("not judged", WARNING, text(verdict.refusal)))
     if verdict.standing and not receipt:  # a job that has ended has nothing to wait for
         labelled += [(hold.name, WARNING, text(hold.phrase)) for hold in verdict.standing.holds]
-    labelled += [(f.code, WARNING, text(f.message)) for f in verdict.findings if f.message != verdict.refusal]
+    labelled += [(f.code, WARNING, text(f.message)) for f in verdict.findings]
     if metric := verdict.metric:
         better = "lower" if metric.mode == "min" else "higher"
         terms = f"{metric.name}, {better} is better ({metric.why}); {run.rule}"
