@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, field, fields
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
-from esmon.settings import Mode
-
 FORMAT = 1
 Ending = Literal["stopped", "finished", "interrupted", "failed"]
 # Each step after which a job cut its rate, and the factors' product then.
@@ -50,7 +48,7 @@ class Card:
     pid: int | None = None
     slurm_job: str | None = None
     metric: str | None = None
-    mode: Mode | None = None
+    mode: Literal["min", "max"] | None = None  # spelt out, to spare a job the import of the settings
     planned_steps: int | None = None
     patience_from: int | None = None  # the step at which someone resumed it after an honoured stop
     stopping: bool = False  # it has seen a request, and is winding up
