@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from esmon.cli.amounts import positive_seconds
 
 if TYPE_CHECKING:
-    from esmon.monitor.hooks import Hooks
+    from esmon.monitor.live.hooks import Hooks
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -30,6 +30,6 @@ def declare(parser: ArgumentParser) -> None:
 def opened(given: Namespace) -> "AbstractContextManager[Hooks | None]":
     if not given.on_stop and not given.on_finding:
         return nullcontext()
-    from esmon.monitor.hooks import Hooks
+    from esmon.monitor.live.hooks import Hooks
 
     return closing(Hooks(given.on_stop, given.on_finding, given.hook_timeout))

@@ -1,1 +1,1 @@
-"""Joins logs, control files and the judge into frozen snapshots."""
+"""Joins logs, control files and the judge: once (`audit`), as they grow (`live`) or in `replay`."""

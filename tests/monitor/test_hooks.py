@@ -11,8 +11,8 @@ from stage import is_running
 from esmon.cli import config
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Request
-from esmon.monitor.hooks import Hooks
 from esmon.monitor.live import Monitor
+from esmon.monitor.live.hooks import Hooks
 from esmon.settings import Rule
 
 NOTE = 'echo "$ESMON_RUN $ESMON_FINDING" >> told'

@@ -13,9 +13,9 @@ import esmon
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.control.messages import Card, Receipt, Request
 from esmon.judge.verdict import Finding, Stop, Verdict
-from esmon.monitor import judging, lag, requests
+from esmon.monitor import lag, requests
 from esmon.monitor.answers import Awaited
-from esmon.monitor.live import Monitor
+from esmon.monitor.live import Monitor, judging
 from esmon.monitor.snapshot import Snapshot, State
 from esmon.monitor.state import describe
 from esmon.report.plain import Narrator

@@ -10,8 +10,7 @@ import pytest
 
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Card, Receipt
-from esmon.monitor import hints, occupant, roster, schedule
-from esmon.monitor.live import Monitor
+from esmon.monitor.live import Monitor, hints, occupant, roster, schedule
 from esmon.monitor.snapshot import State
 from esmon.settings import Rule
 

@@ -12,9 +12,9 @@ from runs import current, only_run
 
 from esmon.errors import EsmonError
 from esmon.judge import judge
-from esmon.monitor.past import Past
-from esmon.monitor.reel import Reel
 from esmon.monitor.replay import Replay
+from esmon.monitor.replay.past import Past
+from esmon.monitor.replay.reel import Reel
 from esmon.monitor.snapshot import State
 from esmon.monitor.uptime import uptime
 from esmon.settings import Rule

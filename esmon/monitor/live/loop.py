@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from esmon.monitor import requests
+from esmon.monitor.live.roster import Roster
+from esmon.monitor.live.rounds import Rounds
+from esmon.monitor.live.schedule import Schedule, Scope
+from esmon.monitor.live.watched import Watched
 from esmon.monitor.orders import Orders
-from esmon.monitor.roster import Roster
-from esmon.monitor.rounds import Rounds
-from esmon.monitor.schedule import Schedule, Scope
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
-from esmon.monitor.watched import Watched
 from esmon.settings import Override, Rule, rule_for
 
 if TYPE_CHECKING:
-    from esmon.monitor.hooks import Hooks
+    from esmon.monitor.live.hooks import Hooks
 
 
 class Monitor:
@@ -46,7 +46,7 @@ class Monitor:
         orders, schedule = self._orders, Schedule(self.poll)
         hints = published = None
         if self.poll is None:
-            from esmon.monitor.hints import Hints
+            from esmon.monitor.live.hints import Hints
 
             hints = Hints(self.paths, orders.wake)
         try:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Entry
-from esmon.monitor.events import Event, Events, Kind
+from esmon.monitor.live.events import Event, Events, Kind
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.series import Problem
 

@@ -11,7 +11,7 @@ from esmon.control.mailbox import CARD, Mail, Mailbox
 from esmon.control.messages import Card, Entry
 from esmon.logs.follow import Signature, is_event_file, signature
 from esmon.monitor.history import without_job
-from esmon.monitor.pulse import QUIET_SECONDS, Pulse
+from esmon.monitor.live.pulse import QUIET_SECONDS, Pulse
 from esmon.series import Run, Series
 
 # A log that has shrunk may be half-way through a rewrite, at a point from which the run has since recovered.

@@ -7,7 +7,7 @@ import numpy as np
 
 from esmon.judge import judge
 from esmon.judge.verdict import Declared, Metric, Verdict
-from esmon.monitor.occupant import Occupant
+from esmon.monitor.live.occupant import Occupant
 from esmon.series import Run, Series
 from esmon.settings import Rule
 

@@ -9,9 +9,9 @@ from esmon.control.messages import Cut, Request
 from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding
 from esmon.monitor.history import is_resumed_blindly, last_firing
-from esmon.monitor.judging import Judging, current
-from esmon.monitor.occupant import Occupant
-from esmon.monitor.respite import Respite
+from esmon.monitor.live.judging import Judging, current
+from esmon.monitor.live.occupant import Occupant
+from esmon.monitor.live.respite import Respite
 from esmon.monitor.snapshot import RunSnapshot, State
 from esmon.monitor.state import NOT_SINCE_START, declared_by, describe, finding_of
 from esmon.series import Run, Series

@@ -8,7 +8,7 @@ import numpy as np
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge import judge
-from esmon.monitor.past import Past
+from esmon.monitor.replay.past import Past
 from esmon.monitor.snapshot import RunSnapshot
 from esmon.monitor.state import NO_SIGN, declared_by, describe
 from esmon.series import Floats, Run

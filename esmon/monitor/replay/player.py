@@ -11,7 +11,7 @@ import numpy as np
 
 from esmon.monitor.audit import check_metric, read
 from esmon.monitor.orders import Orders
-from esmon.monitor.reel import Reel
+from esmon.monitor.replay.reel import Reel
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
 from esmon.series import Problem
 from esmon.settings import Override, Rule, rule_for

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from esmon.logs.library import Library
-from esmon.monitor.watched import Watched
+from esmon.monitor.live.watched import Watched
 from esmon.series import Run
 
 _LOAD_SECONDS = 0.3  # between snapshots while there is much to read

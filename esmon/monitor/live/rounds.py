@@ -8,16 +8,16 @@ from esmon.control.messages import Cut
 from esmon.errors import EsmonError
 from esmon.monitor import requests
 from esmon.monitor.audit import check_metric
+from esmon.monitor.live.roster import Roster
+from esmon.monitor.live.watched import Watched
 from esmon.monitor.orders import Orders
-from esmon.monitor.roster import Roster
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
-from esmon.monitor.watched import Watched
 from esmon.series import Problem
 from esmon.settings import Override, Rule, rule_for
 from esmon.vocabulary import role_of
 
 if TYPE_CHECKING:
-    from esmon.monitor.hooks import Hooks
+    from esmon.monitor.live.hooks import Hooks
 
 
 class Rounds:
