@@ -58,9 +58,7 @@ class Keeping:
         self, logdir: str | os.PathLike[str], weights: Weights, cuts: Cuts, step: int | None, **options: Any
     ) -> Keeper:
         """`step` is the last that the framework's checkpoint had done, or None on a fresh start."""
-        if "://" in os.fspath(logdir):
-            raise EsmonError(f"{logdir} is not on a file system: give EsmonCallback a logdir that is")
-        for earlier in (self, self._by_folder.get(Path(logdir).absolute())):
+        for earlier in (self, self._by_folder.get(local_folder(logdir).absolute())):
             if earlier:  # training that raised, in a notebook or a loop that tries again
                 earlier._close(EsmonError("training started again"))
         options = {"metric": self.metric, "mode": self.mode, "rule": self.rule, **options}
@@ -88,6 +86,12 @@ class Keeping:
             self._by_folder.pop(keeper.logdir, None)
             cuts.remove()
             keeper.close(error)
+
+
+def local_folder(logdir: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(logdir):
+        raise EsmonError(f"{logdir} is not on a file system: give EsmonCallback a logdir that is")
+    return Path(logdir)
 
 
 def stated_mode(metric: str, stated: Mode, default: Mode) -> Mode:

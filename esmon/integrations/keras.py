@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import keras
 import numpy as np
 
+from esmon.control.mailbox import Mailbox
 from esmon.control.signals import FATAL
 from esmon.errors import EsmonError
 from esmon.integrations.keeping import Keeping
@@ -71,7 +72,9 @@ class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_end(self, logs: Any = None) -> None:
         if self._is_starting and self.params["epochs"]:  # resumed with no epoch left
-            self._start(self.params["epochs"])
+            receipt = Mailbox(Path(self._folder)).read().receipt
+            done = receipt.last_step + 1 if receipt and receipt.last_step else 0  # may be more than `epochs`
+            self._start(max(done, self.params["epochs"]))
         self._finish()
 
     def _start(self, epoch: int) -> None:

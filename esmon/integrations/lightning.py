@@ -1,6 +1,5 @@
 """`Trainer(callbacks=[EsmonCallback()])`."""
 
-import math
 import os
 import signal
 from collections.abc import Mapping
@@ -11,14 +10,22 @@ from typing import Any, cast
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.strategies import DeepSpeedStrategy, FSDPStrategy, ModelParallelStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
 from esmon.control.signals import Signalled
 from esmon.integrations import shards
-from esmon.integrations.keeping import Keeping, refuse_sharded, stated_mode
+from esmon.integrations.keeping import Keeping, local_folder, refuse_sharded, stated_mode
+from esmon.integrations.lightning_trainer import (
+    folder_of,
+    has_trained,
+    last_step,
+    resumes_validation,
+    save_last,
+    step_of,
+    updates_of,
+)
 from esmon.keeper import Best, Keeper, Weights, on_first, pytorch
 from esmon.keeper.moving import carry_over
 from esmon.keeper.workers import deaths_ignored
@@ -43,12 +50,12 @@ class EsmonCallback(Keeping, Callback):
         ranks = pytorch.ranks()
         sharding = DeepSpeedStrategy | FSDPStrategy | ModelParallelStrategy
         refuse_sharded(isinstance(trainer.strategy, sharding) or ranks.size != trainer.world_size)
-        logdir = Path(ranks.share(self.logdir or _folder_of(trainer)))
+        logdir = local_folder(ranks.share(self.logdir or folder_of(trainer)))
         weights, cuts = pytorch.TorchWeights(pl_module, ranks), pytorch.RateCuts(trainer.optimizers)
-        step = self._state.get("step", _step_of(trainer) - 1) if _has_trained(trainer) else None
+        step = self._state.get("step", step_of(trainer) - 1) if has_trained(trainer) else None
         if step is not None and self._state:  # outside Slurm, a resumed run gets a new folder
             on_first(ranks, lambda: self._carry_over(weights, logdir))
-        keeper = self._open(logdir, weights, cuts, step, planned_steps=_last_step(trainer), ranks=ranks)
+        keeper = self._open(logdir, weights, cuts, step, planned_steps=last_step(trainer), ranks=ranks)
         self._ranks, self._best_is_unsaved = ranks, False
         self._losses: list[Tensor] = []
         self._evaluated_at: tuple[int, int] | None = None
@@ -63,14 +70,13 @@ class EsmonCallback(Keeping, Callback):
             self._losses.append(loss.detach())
             if len(self._losses) >= (trainer.log_every_n_steps or 50) * trainer.accumulate_grad_batches:  # type: ignore[attr-defined]
                 self._log_training(trainer, keeper)
-        keeper.step = _step_of(trainer)
+        keeper.step = step_of(trainer)
         self._heed(trainer, keeper, ask=True)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._before = dict(trainer.callback_metrics) if self._keeper else {}
         self._batches = 0
-        # Resumed within a validation, Lightning scores only as many batches as were left.
-        self._is_partial = trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.ready > 0
+        self._is_partial = resumes_validation(trainer)
 
     def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self._batches += 1
@@ -81,7 +87,7 @@ class EsmonCallback(Keeping, Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Sanity checks come before the keeper opens. A stop may bring a second look at the same weights.
-        if not (keeper := self._keeper) or self._is_partial or self._evaluated_at == _updates_of(trainer):
+        if not (keeper := self._keeper) or self._is_partial or self._evaluated_at == updates_of(trainer):
             return
         # "step" is no figure: a module logs it to move the loggers' axis.
         fresh = {
@@ -91,13 +97,13 @@ class EsmonCallback(Keeping, Callback):
         }
         if not (values := shards.pooled(trainer, fresh, self._batches, self._ranks)):
             return
-        self._evaluated_at = _updates_of(trainer)
+        self._evaluated_at = updates_of(trainer)
         for watcher in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(watcher, EarlyStopping | ModelCheckpoint) and watcher.monitor in values:
                 name, mode = str(watcher.monitor), cast(Mode, watcher.mode)
                 keeper.prefer(name, stated_mode(name, mode, default="min"))
         self._log_training(trainer, keeper)
-        self._best_is_unsaved = keeper.evaluated(_step_of(trainer), values)
+        self._best_is_unsaved = keeper.evaluated(step_of(trainer), values)
         self._heed(trainer, keeper)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -105,7 +111,7 @@ class EsmonCallback(Keeping, Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Resumed with nothing left to train, Lightning calls neither of these.
-        if not self._has_started and _has_trained(trainer) and trainer.num_training_batches:
+        if not self._has_started and has_trained(trainer) and trainer.num_training_batches:
             self.on_train_start(trainer, pl_module)
             self.on_train_end(trainer, pl_module)
 
@@ -116,7 +122,7 @@ class EsmonCallback(Keeping, Callback):
             if is_preempted and self._keeper:
                 with deaths_ignored():
                     self._keeper.wait()
-                    _save_last(trainer)
+                    save_last(trainer)
         finally:
             self._close(Signalled(signal.SIGTERM) if is_preempted else exception)
 
@@ -133,10 +139,8 @@ class EsmonCallback(Keeping, Callback):
         self._state = state_dict
 
     def _carry_over(self, weights: Weights, logdir: Path) -> None:
-        known = Best(**self._state["best"]) if self._state["best"] else None
-        carry_over(
-            weights, Path(self._state["logdir"]), logdir, self.metric, known, self._state.get("attempt")
-        )
+        old, known, attempt = Path(self._state["logdir"]), self._state["best"], self._state.get("attempt")
+        carry_over(weights, old, logdir, self.metric, known and Best(**known), attempt)
 
     def _close(self, error: BaseException | None = None) -> None:
         if self._keeper:
@@ -163,7 +167,7 @@ class EsmonCallback(Keeping, Callback):
         self._losses.clear()
         if trainer.optimizers and (rate := trainer.optimizers[0].param_groups[0].get("lr")) is not None:
             values["train/lr"] = float(rate) * keeper.lr_scale
-        keeper.log(_step_of(trainer), values)
+        keeper.log(step_of(trainer), values)
 
 
 def _state_of(keeper: Keeper) -> dict[str, Any]:
@@ -173,45 +177,3 @@ def _state_of(keeper: Keeper) -> dict[str, Any]:
         "best": keeper.best and asdict(keeper.best),
         "attempt": keeper.job and keeper.job.card.attempt,
     }
-
-
-def _save_last(trainer: Trainer) -> None:
-    """Where `ckpt_path="last"` finds it. Not within a validation, which Lightning cannot resume whole."""
-    saver = next((each for each in trainer.checkpoint_callbacks if isinstance(each, ModelCheckpoint)), None)
-    if saver and saver.dirpath and not trainer.validating:
-        path = os.path.join(saver.dirpath, f"{saver.CHECKPOINT_NAME_LAST}-interrupted{saver.FILE_EXTENSION}")
-        # `trainer.save_checkpoint` would wait for the other ranks, which may never come.
-        trainer.strategy.save_checkpoint(trainer._checkpoint_connector.dump_checkpoint(False), path)
-
-
-def _has_trained(trainer: Trainer) -> bool:
-    return bool(trainer.global_step or _step_of(trainer))
-
-
-def _updates_of(trainer: Trainer) -> tuple[int, int]:
-    """Changes with the weights. `global_step` stays 0 in a module that steps bare optimizers itself."""
-    return trainer.global_step, 0 if trainer.global_step else trainer.fit_loop.total_batch_idx
-
-
-def _step_of(trainer: Trainer) -> int:
-    """The step that Lightning's loggers use. `global_step` is ahead of it, and counts every optimizer."""
-    return trainer.fit_loop.epoch_loop._batches_that_stepped
-
-
-def _last_step(trainer: Trainer) -> int | None:
-    limits = [trainer.max_steps]
-    if math.isfinite(batches := trainer.num_training_batches):
-        limits.append(math.ceil(batches / trainer.accumulate_grad_batches) * (trainer.max_epochs or -1))
-    return min((limit - 1 for limit in limits if limit > 0), default=None)
-
-
-def _folder_of(trainer: Trainer) -> str:
-    for logger in trainer.loggers:
-        if isinstance(logger, TensorBoardLogger | CSVLogger):
-            return logger.log_dir
-    if not (logger_in_use := trainer.logger):
-        return trainer.default_root_dir
-    # Other loggers share their `save_dir` among all runs. ModelCheckpoint goes here too.
-    version = logger_in_use.version
-    leaf = version if isinstance(version, str) else f"version_{version}"
-    return os.path.join(logger_in_use.save_dir or trainer.default_root_dir, str(logger_in_use.name), leaf)

@@ -129,3 +129,9 @@ def test_the_best_is_the_average_that_was_validated(tmp_path):
     fit(model, keras.callbacks.SwapEMAWeights(), callback := EsmonCallback(tmp_path), epochs=6)
     assert callback.best.step == 3
     assert abs(weight(model) - 12) == pytest.approx(callback.best.value)
+
+
+def test_a_fit_that_starts_past_its_last_epoch_supersedes_nothing(tmp_path, audit):
+    fit(model := walker(), EsmonCallback(tmp_path))
+    fit(model, EsmonCallback(tmp_path), epochs=2, initial_epoch=8)
+    assert (ending_of(tmp_path), the_run(audit(tmp_path))) == (("finished", 7, 2), ("val_loss", 8, 2))

@@ -12,6 +12,7 @@ from stage import is_running
 from torch.utils.data import DataLoader
 from walkers import Walker, Wanderer, fit_lightning
 
+from esmon.errors import EsmonError
 from esmon.integrations.lightning import EsmonCallback
 from esmon.settings import Rule
 
@@ -216,3 +217,8 @@ def test_steps_are_lightnings_under_accumulation(tmp_path, audit):
 def test_the_best_is_the_average_that_was_validated(tmp_path):
     fit_lightning(tmp_path, model := Walker(), WeightAveraging(), callback := EsmonCallback(), logger=False)
     assert (callback.best.step, model.w.item()) == (23, 12.5)  # the mean of 1 to 24
+
+
+def test_a_folder_that_is_not_on_a_file_system_is_refused(tmp_path):
+    with pytest.raises(EsmonError, match="not on a file system"):
+        fit_lightning(tmp_path, Walker(), EsmonCallback("memory://runs/a"), logger=False)
