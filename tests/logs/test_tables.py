@@ -199,10 +199,9 @@ def test_labels_words_and_decimal_commas_are_read_in_bulk_as_with_care(tmp_path,
     assert (points(bulk), bulk.problems) == (points(careful), careful.problems)
 
 
-def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "LONGEST_LINE", 1 << 20)
-    library = saved(tmp_path, CLEAN + "1" * (2 << 20) + "\n")
-    assert "line 5: is over 1 MB" in library.problems[0].message
+def test_a_line_past_the_limit_is_refused(tmp_path):
+    library = saved(tmp_path, CLEAN + "1" * reader.LONGEST_LINE + "\n")
+    assert "line 5: is over 16 MB" in library.problems[0].message
 
 
 cells = st.floats(-9, 9, width=16).map(repr) | st.sampled_from(["", "", "nan", "NA", "1e-3", " 2 ", "inf"])

@@ -16,7 +16,7 @@ from esmon.logs.tables.records import JsonLines, are_log
 
 LONGEST_LINE = 16 << 20
 LONGEST_HEAD = 4 << 20  # for the header and the first rows
-_HEAD_BYTES = 8 << 10
+_HEAD_BYTES, _STRETCH = 8 << 10, 4 << 20
 
 
 class TableReader:
@@ -36,16 +36,10 @@ class TableReader:
         if not self._format and not self._given_up:
             self._recognise(file, size)
         while self._format and not self._given_up and self.offset < size:
-            data = os.pread(file.fileno(), min(LONGEST_LINE, size - self.offset), self.offset)
-            feed = data.rfind(b"\n")
-            end = max(feed, data.rfind(b"\r", feed + 1)) + 1
-            if not end:
-                if len(data) == LONGEST_LINE and not data.endswith(b"\0"):
-                    self._complain(self._line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
-                    self._given_up = True
+            if not (data := self._whole_lines(file, size)):
                 break
-            self.offset += end
-            yield from self._parse(self._format, data[:end])
+            self.offset += len(data)
+            yield from self._parse(self._format, data)
         yield from self._complaints()
 
     def read_tail(self, file: BinaryIO, size: int) -> Iterator[Batch]:
@@ -62,6 +56,18 @@ class TableReader:
         else:
             self._complain(self._line, "has no line end and may be half-written, so it is left out")
         yield from self._complaints()
+
+    def _whole_lines(self, file: BinaryIO, size: int) -> bytes:
+        """The next stretch. A small one stays in the processor's cache, and its memory serves again."""
+        for most in (_STRETCH, LONGEST_LINE):
+            data = os.pread(file.fileno(), min(most, size - self.offset), self.offset)
+            feed = data.rfind(b"\n")
+            if (end := max(feed, data.rfind(b"\r", feed + 1)) + 1) or len(data) < most:
+                return data[:end]
+        if not data.endswith(b"\0"):
+            self._complain(self._line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
+            self._given_up = True
+        return b""
 
     def _recognise(self, file: BinaryIO, size: int) -> None:
         head = os.pread(file.fileno(), _HEAD_BYTES, 0)
@@ -111,9 +117,8 @@ class TableReader:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         for rows in format.parse(data, self._line):
             yield self._axes.batch(rows)
-        self._line += int(
-            np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        )  # bytes.count is slower
+        line_ends = np.frombuffer(data, np.uint8) == ord("\n")  # bytes.count is slower
+        self._line += int(np.count_nonzero(line_ends))
         self._after_return = ends_in_return
 
     def _complain(self, line: int, message: str) -> None:

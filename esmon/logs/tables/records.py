@@ -1,15 +1,17 @@
 """Logs kept as JSON objects, one a line."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import jiter
 import numpy as np
 
 from esmon.logs.tables import cells
 from esmon.logs.tables.axes import Cells, Rows
 from esmon.logs.tables.headings import TIMES, is_label, is_log, key_of
+from esmon.series import Ints
 from esmon.vocabulary import role_of
 
 DEEPEST = 32
@@ -37,9 +39,9 @@ class JsonLines:
 def record_in(line: str) -> Record | None:
     """The line's object, with nested keys joined by slashes."""
     try:
-        found = json.loads(line)
+        found = jiter.from_json(line.encode())
         return flattened(found) if isinstance(found, dict) else None
-    except (ValueError, RecursionError):
+    except ValueError:
         return None
 
 
@@ -64,30 +66,54 @@ def flattened(record: Record, depth: int = 1) -> Record:
 
 
 def rows_of(records: Iterable[Record]) -> Rows:
-    found: dict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-    labels: dict[str, dict[int, str]] = defaultdict(dict)
+    """A log's rows are of a few shapes, and those of one shape are taken a column at a time."""
+    shapes: dict[tuple[str, ...], tuple[list[int], list[object]]] = defaultdict(lambda: ([], []))
     count = 0
-    for row, record in enumerate(records):
-        count += 1
-        for name, value in record.items():
-            if type(value) is not float:
-                if is_label(name) and isinstance(value, str | int):
-                    labels[name][row] = str(value)
-                if (value := _number(name, value)) is None:
-                    continue
-            rows, values = found[name]
-            rows.append(row)
-            values.append(value)
+    for count, record in enumerate(records, 1):
+        rows, values = shapes[tuple(record)]
+        rows.append(count - 1)
+        values += record.values()
+
+    numbers: dict[str, list[Cells]] = defaultdict(list)
+    labels: dict[str, dict[int, str]] = defaultdict(dict)
+    for names, (rows, values) in shapes.items():
+        at = np.array(rows)
+        for place, name in enumerate(names):
+            column = values[place :: len(names)]
+            if is_label(name):
+                texts = {row: str(v) for row, v in zip(rows, column, strict=True) if isinstance(v, str | int)}
+                if texts:
+                    labels[name].update(texts)
+            if found := _cells(name, at, column):
+                numbers[name].append(found)
     return Rows(
         count,
-        {name: Cells(np.array(rows), np.array(values, np.float64)) for name, (rows, values) in found.items()},
+        {name: _in_order(parts) for name, parts in numbers.items()},
         {name: [texts.get(row, "") for row in range(count)] for name, texts in labels.items()},
     )
 
 
+def _cells(name: str, rows: Ints, column: Sequence[object]) -> Cells | None:
+    if set(map(type, column)) <= {float, int}:
+        with suppress(OverflowError):
+            return Cells(rows, np.array(column, np.float64))
+    found = {
+        index: number for index, value in enumerate(column) if (number := _number(name, value)) is not None
+    }
+    return Cells(rows[list(found)], np.array(list(found.values()))) if found else None
+
+
+def _in_order(parts: list[Cells]) -> Cells:
+    if len(parts) == 1:
+        return parts[0]
+    rows, values = map(np.concatenate, zip(*parts, strict=True))
+    order = rows.argsort(kind="stable")
+    return Cells(rows[order], values[order])
+
+
 def _number(name: str, value: object) -> float | None:
     try:
-        if type(value) is int:
+        if type(value) is float or type(value) is int:
             return float(value)
         if type(value) is str and len(value) < 100:
             return cells.moment(value) if key_of(name) in TIMES else cells.number(value)
@@ -97,9 +123,7 @@ def _number(name: str, value: object) -> float | None:
 
 
 def is_row(record: Record) -> bool:
-    numeric = [
-        name for name, value in record.items() if _number(name, value) is not None or type(value) is float
-    ]
+    numeric = [name for name, value in record.items() if _number(name, value) is not None]
     texts = [name for name, value in record.items() if isinstance(value, str) and name not in numeric]
     if all(name.rpartition("/")[2].isdigit() for name in numeric):  # whole columns, as pandas writes them
         return False
