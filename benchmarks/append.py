@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from collections import deque
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -22,10 +24,20 @@ def appended(path, step, evaluates):
     return framed(event)
 
 
-def costs(write, points):
+def history(points, restarted):
+    """A restarted run went back a hundred steps when it was half done."""
+    recent = deque(maxlen=100)
+    for row in rows(np.random.default_rng(0), points, extras=0):
+        yield row
+        recent.append(row)
+        if restarted and row[0] == points // 4:
+            yield from recent
+
+
+def costs(write, points, restarted):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
-        write(folder, rows(np.random.default_rng(0), points, extras=0))
+        write(folder, history(points, restarted))
         [path] = folder.iterdir()
         monitor = Monitor([folder], Rule())
         monitor.step()
@@ -41,7 +53,7 @@ def costs(write, points):
 
 
 if __name__ == "__main__":
-    for write in (write_events, write_csv):
-        for points in (5_000, 5_000_000):
-            step, evaluation = costs(write, points)
-            print(f"{write.__name__}, {points:,} points: step {step:.2f} ms, evaluation {evaluation:.2f} ms")
+    for write, restarted, points in product((write_events, write_csv), (False, True), (5_000, 5_000_000)):
+        step, evaluation = costs(write, points, restarted)
+        run = f"{write.__name__}, {points:,} points{', restarted' * restarted}"
+        print(f"{run}: step {step:.2f} ms, evaluation {evaluation:.2f} ms", flush=True)

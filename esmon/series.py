@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from esmon.lineage import Lineage
 from esmon.settings import Mode
 
 Ints = NDArray[np.int64]
@@ -30,6 +31,7 @@ class Series:
     superseded: Flags | None = None  # None when every point is current
     doubt: str | None = None  # why the last current point may not speak for the job that is running now
     per_batch: bool = False  # a point for each batch, where the step tells nothing of training's progress
+    _lineage: Lineage | None = field(default=None, init=False)  # so that `replace` leaves it behind
 
     @classmethod
     def of(cls, name: str, steps: Sequence[int] | Ints, values: Sequence[float] | Floats) -> "Series":
@@ -42,18 +44,25 @@ class Series:
         """The points that no restart has superseded: the only ones that may be judged."""
         return self if self.superseded is None else self._kept
 
+    def descending_from(self, lineage: Lineage | None) -> "Series":
+        """For whoever has just made it, and knows that it begins with the points of earlier versions."""
+        object.__setattr__(self, "_lineage", lineage)
+        return self
+
+    def reduced(self, how: np.ufunc, edges: Ints) -> Floats:
+        """The values' sum, maximum or the like between each two edges, which rise from 0."""
+        if self._lineage:
+            return self._lineage.reduced(how, self.values, edges)
+        return how.reduceat(self.values[: edges[-1]], edges[:-1])
+
     @cached_property
     def _kept(self) -> "Series":
         assert self.superseded is not None
-        kept = ~self.superseded
-        return replace(
-            self,
-            steps=self.steps[kept],
-            values=self.values[kept],
-            times=self.times[kept],
-            moments=self.moments[kept],
-            superseded=None,
-        )
+        lineage = self._lineage
+        columns = self.steps, self.values, self.times, self.moments
+        (steps, values, times, moments), own = (lineage or Lineage()).without(columns, self.superseded)
+        kept = replace(self, steps=steps, values=values, times=times, moments=moments, superseded=None)
+        return kept.descending_from(lineage and own)
 
     def __len__(self) -> int:
         return len(self.steps)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.judge.flags import all_of, any_of, count_to_last, counting
+from esmon.judge.flags import all_of, count_to_last, counting
 from esmon.judge.patience import as_loss
 from esmon.judge.verdict import Point
 from esmon.series import Floats, Ints, Series
@@ -130,11 +130,10 @@ def shares_axis(series: Series, evaluations: Series) -> bool:
 
 def mean_between(series: Series, evaluations: Series) -> Floats:
     """The series' mean since the evaluation before; its last mean where it has no new point, else NaN."""
-    ends = np.maximum.accumulate(logged_by(series, evaluations))
-    starts = np.concatenate(([0], ends[:-1]))
-    has_points = ends > starts
-    if not any_of(has_points):
+    ends = np.maximum.accumulate(np.concatenate(([0], logged_by(series, evaluations))))
+    if not ends[-1]:
         return np.full(len(evaluations), np.nan)
-    sums = np.add.reduceat(series.values[: ends[-1]], starts[has_points])
-    means: Floats = np.concatenate(([np.nan], sums / (ends - starts)[has_points]))[has_points.cumsum()]
-    return means
+    is_new = np.concatenate(([True], ends[1:] > ends[:-1]))
+    edges = ends[is_new]
+    means: Floats = series.reduced(np.add, edges) / (edges[1:] - edges[:-1])
+    return means if all_of(is_new) else np.concatenate(([np.nan], means))[is_new[1:].cumsum()]

@@ -8,13 +8,14 @@ import numpy as np
 from esmon.judge.curves import Curve, latest_by, logged_by, shares_axis
 from esmon.judge.evidence import Evidence
 from esmon.judge.flags import lately
-from esmon.series import Flags, Ints, Series
+from esmon.series import Flags, Floats, Ints, Series
 
 EXPLODED = 100  # times the first loss, and times the level just before
 BEYOND_DOUBT = 1e9  # times the first loss, however slowly it got there
 # NaN must last a tenth as many points as came before it, within these limits; an explosion twice that.
 LEAST_POINTS, MOST_POINTS = 5, 100
 NEAR_BEST = 0.2
+_BLOCK = 1024  # points
 
 
 class Divergence(NamedTuple):
@@ -38,10 +39,9 @@ def divergences(evidence: Evidence) -> list[Divergence]:
     values = loss.values
     opening = values.item(0 if math.isfinite(values[0]) else np.isfinite(values).argmax())
     scale = max(1.0, abs(opening))
-    if values.max() <= EXPLODED * scale and values.min() > -np.inf:  # all that a healthy run costs
+    if not len(bad := _bad_points(loss, EXPLODED * scale)):  # all that a healthy run costs
         return []
 
-    bad = np.flatnonzero(~(values <= EXPLODED * scale) | (values == -np.inf))
     breaks = np.flatnonzero(np.diff(bad) > 1)
     starts, ends = bad[np.append(0, breaks + 1)], bad[np.append(breaks, -1)] + 1
     needed = np.clip(starts // 10, LEAST_POINTS, MOST_POINTS)
@@ -77,6 +77,21 @@ def divergences(evidence: Evidence) -> list[Divergence]:
                 )
             )
     return found
+
+
+def _bad_points(loss: Series, limit: float) -> Ints:
+    """Those that are not finite, or above the limit. A long series is searched only where it has any."""
+
+    def are_bad(lows: Floats, highs: Floats) -> Ints:
+        return (~((highs <= limit) & (lows > -np.inf))).nonzero()[0]
+
+    if len(loss) <= _BLOCK:
+        return are_bad(loss.values, loss.values)
+    edges = np.append(np.arange(0, len(loss), _BLOCK), len(loss))
+    blocks = are_bad(loss.reduced(np.minimum, edges), loss.reduced(np.maximum, edges))
+    suspects: Ints = (edges[blocks, None] + np.arange(_BLOCK)).ravel()
+    suspects = suspects[suspects < len(loss)]
+    return suspects[are_bad(loss.values[suspects], loss.values[suspects])]
 
 
 def _is_lost(loss: Series, at: Ints, start: int, least: int, scale: float) -> Flags:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from esmon.logs.growing import Growing
+from esmon.growing import Growing
 from esmon.logs.points import Column, Points, Start
 
-# A live log arrives a few points at a time, and each arrival weighs a kilobyte until it is filed by name.
-_CRUMB_POINTS, _CRUMB_POINTS_A_NAME, _MOST_CRUMBS = 256, 4, 24
+# A live log arrives a few points at a time, and a batch weighs a kilobyte or two, so small ones are joined.
+_SMALL_POINTS, _SMALL_POINTS_A_NAME = 2048, 32
 
 
 class Ledger:
@@ -19,10 +19,9 @@ class Ledger:
 
     def __init__(self) -> None:
         self.counts: dict[str, int] = {}
-        self._batches: list[Points] = []
-        self._crumbs = 0
-        self._columns: dict[str, Growing] = defaultdict(Growing)
-        self._batches_filed: dict[str, int] = {}
+        self._columns: dict[str, Growing] = {}  # those that have been asked for
+        self._waiting: dict[str, list[Points]] = defaultdict(list)  # a batch goes with its last name
+        self._latest: Points | None = None  # follows those, and may yet be joined with the next
         self._lock = threading.Lock()
 
     def add(self, points: Points) -> None:
@@ -31,23 +30,32 @@ class Ledger:
         with self._lock:
             for name, count in counts.items():
                 self.counts[name] = self.counts.get(name, 0) + count
-            self._batches.append(points)
-            self._crumbs += sum(counts.values()) < _CRUMB_POINTS + _CRUMB_POINTS_A_NAME * len(counts)
-            if self._crumbs > _MOST_CRUMBS:
-                for name in self.counts:
-                    self._filed(name)
-                self._batches, self._batches_filed, self._crumbs = [], {}, 0
+            for name in self._columns.keys() & counts:
+                self._columns[name].extend(points.column(name))
+            if latest := self._latest:
+                if _is_small(latest) and _is_small(points) and (both := latest.followed_by(points)):
+                    points = both
+                else:
+                    for name in latest.counts.keys() - self._columns.keys():
+                        self._waiting[name].append(latest)
+            self._latest = points
 
     def column(self, name: str, count: int) -> Column:
         with self._lock:
-            return Column._make(self._filed(name).first(count))
+            if name not in self._columns:
+                column = self._columns[name] = Growing()
+                batches = self._waiting.pop(name, [])
+                if self._latest and name in self._latest.counts:
+                    batches.append(self._latest)
+                batches.reverse()
+                while batches:
+                    column.extend(batches.pop().column(name), self.counts[name])
+            return Column._make(self._columns[name].first(count))
 
-    def _filed(self, name: str) -> Growing:
-        unfiled = self._batches[self._batches_filed.get(name, 0) :]
-        if pieces := [batch.column(name) for batch in unfiled if name in batch.counts]:
-            self._columns[name].extend(pieces)
-        self._batches_filed[name] = len(self._batches)
-        return self._columns[name]
+
+def _is_small(points: Points) -> bool:
+    counts = points.counts
+    return sum(counts.values()) < _SMALL_POINTS + _SMALL_POINTS_A_NAME * len(counts)
 
 
 @dataclass(frozen=True, eq=False)

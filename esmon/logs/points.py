@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, Self
 
 from esmon.series import Floats, Ints
 
@@ -35,6 +35,9 @@ class Points(Protocol):
         """How many points each name has here; never zero."""
 
     def column(self, name: str) -> Column: ...
+
+    def followed_by(self, later: Self) -> Self | None:
+        """Both as one, if they can be joined. `later` is the next that the same reader gave."""
 
 
 @dataclass

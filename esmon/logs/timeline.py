@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from esmon.lineage import Lineage
 from esmon.logs.rivals import in_order
 from esmon.logs.trace import Mark, Part, Tapes, Trace
-from esmon.series import WALL_CLOCK, Flags, Series
+from esmon.series import WALL_CLOCK, Flags, Ints, Series
 from esmon.vocabulary import role_of
 
 MOST_RESTARTS = 1000  # the latest reach into other series; any fall still supersedes its own series' points
 _BURST = 4  # points; two or three at once may be a model and its averaged copies
 _NOT_SINCE_START = "no evaluation since the job last started"
 _NEVER = np.iinfo(np.int64).max
+Cut = tuple[int, int]  # of so many first points, those from this step on are superseded
 
 
 class Restart(NamedTuple):
@@ -57,7 +59,7 @@ class Timeline:
             doubt = _NOT_SINCE_START
         clock = WALL_CLOCK if self._timed else str(self.parts[0].contents.path)
         columns = trace.steps, trace.values, trace.times, trace.moments
-        return Series(name, *columns, clock, superseded, doubt, per_batch)
+        return Series(name, *columns, clock, superseded, doubt, per_batch).descending_from(trace.lineage)
 
     @cached_property
     def restarts(self) -> list[Restart]:
@@ -177,28 +179,29 @@ class Timeline:
     def _superseded(self, trace: Trace, per_batch: bool, strays: Flags | None) -> Flags | None:
         if trace.always_rises and strays is None and not self.restarts:
             return None
-        steps = trace.steps
+        steps, cuts = trace.steps, self._cuts(trace, per_batch)
         gone = np.zeros(len(trace), bool) if strays is None else strays
-        if not per_batch:
+        if not per_batch and role_of(trace.name).is_training:
+            # Many points at one step are an epoch's batches, and all count.
+            cuts += zip(trace.falls, steps[trace.falls].tolist(), strict=True)
+        elif not per_batch:
             kept = np.flatnonzero(~gone)
-            floor = np.append(steps[kept], _NEVER)
-            if role_of(
-                trace.name
-            ).is_training:  # many points at one step are an epoch's batches, and all count
-                floor[:] = _NEVER
-                floor[trace.falls] = steps[trace.falls]
-            gone[kept] = steps[kept] >= np.minimum.accumulate(floor[::-1])[::-1][1:]
-
-        # Each restart cuts the points before it from some step on; a point goes if any later one reaches it.
-        cuts = np.full(len(trace) + 1, _NEVER)
-        for restart in self.restarts:
-            older = self._older(trace, restart)
-            if restart.from_scratch:
-                cuts[older] = -_NEVER
-            elif older and not per_batch and (restart.reached is None or steps[older - 1] <= restart.reached):
-                cuts[older] = min(cuts[older], restart.step)
-        gone |= steps >= np.minimum.accumulate(cuts[::-1])[::-1][1:]
+            gone[kept[:-1]] = _reached(steps[kept[:-1]], steps[kept[1:]])
+        if cuts:
+            cut = (trace.lineage or Lineage()).flags(tuple(cuts), lambda: _cut_off(steps, cuts))
+            gone[: len(cut)] |= cut
         return gone if gone.any() else None
+
+    def _cuts(self, trace: Trace, per_batch: bool) -> list[Cut]:
+        cuts = []
+        for restart in self.restarts:
+            if not (older := self._older(trace, restart)):
+                continue
+            if restart.from_scratch:
+                cuts.append((older, -_NEVER))
+            elif not per_batch and (restart.reached is None or trace.steps[older - 1] <= restart.reached):
+                cuts.append((older, restart.step))
+        return cuts
 
     def _older(self, trace: Trace, restart: Restart) -> int:
         """How many points came before the restart. A new start may evaluate before it logs any training."""
@@ -231,3 +234,16 @@ class Timeline:
             steps[first + 1 :] < reached if repeats_often else steps[first + 1 :] <= reached
         )
         return strays
+
+
+def _cut_off(steps: Ints, cuts: list[Cut]) -> Flags:
+    """Flags for the points up to the last cut."""
+    counts, first_steps = np.array(cuts).T
+    floors = np.full(counts.max(), _NEVER)
+    np.minimum.at(floors, counts - 1, first_steps)
+    return _reached(steps[: len(floors)], floors)
+
+
+def _reached(steps: Ints, floors: Ints) -> Flags:
+    """Which steps are at or above their own floor, or any later one."""
+    return steps >= np.minimum.accumulate(floors[::-1])[::-1]

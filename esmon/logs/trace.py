@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.growing import Arrays, Growing
+from esmon.growing import Arrays, Growing
+from esmon.lineage import Lineage
 from esmon.logs.ledger import Contents
 from esmon.logs.points import Column
 from esmon.series import Floats, Ints
 
+LONG = 10_000  # points; a shorter series is quicker to go through again than to remember
 _FOR_EVER = 1 << 62
 _STAMP = re.compile(r"tfevents\.(\d{9,11})\b")
 
@@ -64,6 +66,7 @@ class _Tape:
     def __init__(self, source: object) -> None:
         self.source = source
         self.columns = Growing()  # those of a Column, and the moments
+        self.lineage: Lineage | None = None  # once it is long
         self.falls: list[int] = []
         self.rises_until = _FOR_EVER  # the first point whose step is not above the one before
         self.still_until = _FOR_EVER  # the first whose step differs from the first's
@@ -76,11 +79,14 @@ class _Tape:
         if len(parts) == 1:
             self.columns.mirror(piece(parts[0], parts[0].column(name)))
         elif not known:
-            self.columns.extend([piece(part, part.column(name)) for part in parts])
+            for part in parts:
+                self.columns.extend(piece(part, part.column(name)), missing)
         else:
             tail = Column._make(array[-missing:] for array in parts[-1].column(name))
-            self.columns.extend([piece(parts[-1], tail)])
+            self.columns.extend(piece(parts[-1], tail))
         self._survey_steps(max(known, 1))
+        if self.columns.length >= LONG:
+            self.lineage = self.lineage or Lineage()
 
     def _survey_steps(self, first_new: int) -> None:
         steps = self.columns.first(self.columns.length)[0]
@@ -128,18 +134,18 @@ class Trace:
         self._starts = [0, *accumulate(counts)]
         count, tape = self._starts[-1], tapes.of(name, self._parts, counts, timed)
         self.steps, self.values, self.times, self._positions, self.moments = tape.columns.first(count)
-        self.always_rises = tape.rises_until >= count
+        self.always_rises, self.lineage = tape.rises_until >= count, tape.lineage
         falls = tape.falls[: bisect_left(tape.falls, count)]
 
         # Two points at one step may be a sanity check and the real thing; three never moved.
         if tape.still_until >= count > 2:
             self.steps = np.concatenate([np.arange(end - start) for start, end in pairwise(self._starts)])
-            self.always_rises, falls = len(self._parts) == 1, self._starts[1:-1]
+            self.always_rises, self.lineage, falls = len(self._parts) == 1, None, self._starts[1:-1]
         # Steps that fall all the time, yet never repeat, were sorted in a spreadsheet.
         elif not timed and len(falls) >= max(2, count // 4) and len(np.unique(self.steps)) == count:
             order = self.steps.argsort()
             self.steps, self.values, self.times = self.steps[order], self.values[order], self.times[order]
-            self.always_rises, falls = True, []
+            self.always_rises, self.lineage, falls = True, None, []
         # Where the step goes back, or a new file repeats the step that the last one ended on.
         repeats = [at for at in self._starts[1:-1] if self.steps[at] == self.steps[at - 1]]
         self.falls = sorted({*falls, *repeats}) if repeats else falls

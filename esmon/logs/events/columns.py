@@ -1,10 +1,12 @@
 """Points as columns in the file's order, cut by name only on request."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from esmon.logs.events.decoding import SINGLE_FORMATS, Scalar
 from esmon.logs.points import Column
@@ -67,7 +69,7 @@ class EventPoints:
         self._doubles = frozenset(np.bincount(doubles).nonzero()[0].tolist())
         self._values = rows.values if self._doubles else rows.values.astype(np.float32, copy=False)
         narrow = rows.steps.astype(np.int32)
-        self._steps = narrow if (narrow == rows.steps).all() else rows.steps
+        self._steps: NDArray[np.signedinteger[Any]] = narrow if (narrow == rows.steps).all() else rows.steps
         self._times = rows.times
         self._first_position = first_position
         self._requests = 0
@@ -82,6 +84,19 @@ class EventPoints:
             self._times[indices],
             indices + self._first_position,
         )
+
+    def followed_by(self, later: Self) -> Self | None:
+        if later._names is not self._names:
+            return None
+        both = copy(self)
+        vars(both).pop("_by_name", None)
+        both.counts = self.counts | {name: self.counts.get(name, 0) + n for name, n in later.counts.items()}
+        both._doubles = self._doubles | later._doubles
+        both._numbers = np.concatenate((self._numbers, later._numbers))
+        both._steps = np.concatenate((self._steps, later._steps))
+        both._times = np.concatenate((self._times, later._times))
+        both._values = np.concatenate((self._values, later._values))
+        return both
 
     def _indices(self, number: int) -> Ints:
         self._requests += 1

@@ -40,15 +40,20 @@ class WrongAxis(Exception):
         self.unfit = unfit
 
 
-class Columns(NamedTuple):
-    columns: Mapping[str, Column]
-
-    @property
-    def counts(self) -> Mapping[str, int]:
-        return {name: len(column.steps) for name, column in self.columns.items()}
+class Columns:
+    def __init__(self, columns: dict[str, Column]) -> None:
+        self._columns = columns
+        self.counts = {name: len(column.steps) for name, column in columns.items()}
 
     def column(self, name: str) -> Column:
-        return self.columns[name]
+        return self._columns[name]
+
+    def followed_by(self, later: "Columns") -> "Columns":
+        columns = self._columns | later._columns
+        for name in self._columns.keys() & later._columns:
+            pairs = zip(self._columns[name], later._columns[name], strict=True)
+            columns[name] = Column._make(map(np.concatenate, pairs))
+        return Columns(columns)
 
 
 class Axes:
