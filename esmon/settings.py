@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from esmon.errors import EsmonError
 
@@ -81,8 +81,7 @@ class Rule:
         return f"patience {self.patience}{delta}{warmup}{like}{cuts}"
 
 
-@dataclass(frozen=True)
-class Override:
+class Override(NamedTuple):
     """Changes to the rule for the runs whose names match a shell-style pattern."""
 
     pattern: str

@@ -1,7 +1,6 @@
 """What a series' name says about it. To teach esmon a name, add a word to a table here."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -100,8 +99,7 @@ _KNOWN = _MEASURES.union(SPLITS, FILLER)
 _ANY_PHRASE = re.compile("|".join(_PHRASES), re.I)
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(NamedTuple):
     split: Split | None = None
     kind: Kind = "other"
     mode: Mode | None = None

@@ -15,10 +15,10 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(given: Namespace) -> None:
-    from esmon.monitor.audit import read
+    from esmon.logs.library import Library
     from esmon.report.points import as_csv
 
-    library = read(given.paths)
+    library = Library.read(given.paths)
     sys.stdout.writelines(as_csv(library.runs.values()))
     for problem in library.problems:
         print(printable(f"esmon: {problem.path}: {problem.message}"), file=sys.stderr)

@@ -1,7 +1,6 @@
 """Which of a run's series is which, and which one to judge."""
 
 from collections.abc import Container
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +34,12 @@ class Roles:
         self.of = {name: role for name in run.series if (role := role_of(name)).kind != "other"}
         for name, role in self.of.items():
             if role.split == "val" and _has_marked_twin(name, self.of):
-                self.of[name] = replace(role, split="train")
+                self.of[name] = role._replace(split="train")
         self._training_loss = self._plainest("loss", "train", None)
         self._learning_rate = self._plainest("lr", "train", None)
         for name, role in self.of.items():
             if role.split is None and role.kind == "score" and self._is_held_out(name, role):
-                self.of[name] = replace(role, split="val")
+                self.of[name] = role._replace(split="val")
 
     def cast(self, metric: Metric | None) -> Cast:
         """The judged metric plays its own part; its companions come from its own split."""

@@ -1,7 +1,5 @@
 """One run and one rule give one verdict. The dashboard, the audit and the jobs all come here."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from esmon.judge.curves import Curve
@@ -40,15 +38,7 @@ def judge(run: Run, rule: Rule, declared: Declared = UNDECLARED) -> Verdict:
     found = findings(evidence, lost[-1] if lost and lost[-1].latest is not None else None, fired)
     if refusal:
         found += _unjudged(roles, rule, declared, refusal)
-    return Verdict(
-        **{
-            **vars(verdict),
-            **cast._asdict(),
-            "metric": metric,
-            "refusal": refusal,
-            "findings": in_order(found),
-        }
-    )
+    return verdict._replace(metric=metric, refusal=refusal, findings=in_order(found), **cast._asdict())
 
 
 def _by_patience(evidence: Evidence, judged: Curve, rule: Rule) -> tuple[Verdict, int | None]:
@@ -121,11 +111,11 @@ def _by_divergence(
     if not verdict.stop or first.step <= verdict.stop.step:
         losses = judged.losses[: first.evaluations] if judged else np.zeros(0)
         best = _point(judged, losses.argmin()) if judged and np.isfinite(losses).any() else None
-        verdict = replace(verdict, stop=Stop(first.step, f"diverged: {first}"), best=best)
+        verdict = verdict._replace(stop=Stop(first.step, f"diverged: {first}"), best=best)
     # A job resumed at the step where it was stopped must log again before it can be stopped again.
     if last.latest is not None and (declared.patience_from is None or last.latest > declared.patience_from):
-        standing = verdict.standing and replace(verdict.standing, holds=())
-        verdict = replace(verdict, due=Stop(last.latest, f"diverged: {last}"), standing=standing)
+        standing = verdict.standing and verdict.standing._replace(holds=())
+        verdict = verdict._replace(due=Stop(last.latest, f"diverged: {last}"), standing=standing)
     return verdict
 
 

@@ -1,6 +1,5 @@
 """What judging a run concludes."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from esmon.settings import Mode
@@ -23,8 +22,7 @@ CODES = (
 )
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(NamedTuple):
     """What a job says about itself."""
 
     metric: str | None = None
@@ -37,8 +35,7 @@ class Declared:
     restored: bool = False  # it handed back its best weights
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     name: str
     mode: Mode
     why: str  # a phrase: how it was picked
@@ -61,8 +58,7 @@ class Hold(NamedTuple):
     phrase: str
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """Where the rule stands at the latest evaluation."""
 
     latest: Point
@@ -79,8 +75,7 @@ class Finding(NamedTuple):
     message: str  # the evidence, and what to do
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     metric: Metric | None = None
     refusal: str | None = None  # why nothing is judged, when there is no metric
     evaluations: int = 0

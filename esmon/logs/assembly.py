@@ -1,7 +1,6 @@
 """Builds a run from its files."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 from esmon.logs.hyperparameters import Hyperparameters
@@ -36,12 +35,12 @@ class _LazySeries(Mapping[str, Series]):
         return len(self._homes)
 
 
-@dataclass
 class Memory:
     """What one build of a run leaves to the next from the same files."""
 
-    tapes: Tapes = field(default_factory=Tapes)
-    settings: Hyperparameters | None = None
+    def __init__(self) -> None:
+        self.tapes = Tapes()
+        self.settings: Hyperparameters | None = None
 
 
 def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = None) -> Run:

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,12 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat", ".json", ".jso
 _SKIPPED_FOLDERS = frozenset(("__pycache__", "node_modules", "site-packages", "wandb"))
 _CONTROL_FOLDER = ".esmon"
 CARD = f"{_CONTROL_FOLDER}/job.json"
+Progress = Callable[[int, int], None]  # files read, and of how many
+
+
+def no_readable_log(paths: Sequence[Path], causes: list[Problem]) -> EsmonError:
+    cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
+    return EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
 
 
 class Sources:

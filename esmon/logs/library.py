@@ -8,12 +8,13 @@ from pathlib import Path
 
 from esmon.logs import naming
 from esmon.logs.assembly import Memory, assemble
-from esmon.logs.discovery import Sources
+from esmon.logs.discovery import Progress, Sources, no_readable_log
 from esmon.logs.follow import LogFile
 from esmon.logs.layout import Layout
 from esmon.logs.ledger import Contents
 from esmon.series import Problem, Run
 
+_TELL_SECONDS = 0.3  # between two reports of progress
 _PAUSE_A_FILE = 0.0004  # seconds
 
 
@@ -27,9 +28,22 @@ class Library:
         self._unread: deque[LogFile] = deque()
         self._contents: dict[Path, Contents] = {}
         self._faulty: dict[Path, list[str]] = {}
+        self._troubled: set[str] = set()  # the runs that have problems of their own
         self._layouts: dict[str, Layout] = {}
         self._memories: dict[str, Memory] = {}
         self._runs_of: dict[Path, list[str]] = {}
+
+    @classmethod
+    def read(cls, paths: Sequence[Path], tell: Progress | None = None) -> "Library":
+        """Every run as it stands, in this process. Raises EsmonError unless there is at least one."""
+        library = cls(paths, once=True)
+        library.refresh(seconds=_TELL_SECONDS if tell else None)
+        while tell and (loading := library.loading):
+            tell(*loading)
+            library.refresh((), _TELL_SECONDS)
+        if not library.runs:
+            raise no_readable_log(paths, library.problems or library.passed_over)
+        return library
 
     @property
     def loading(self) -> tuple[int, int] | None:
@@ -39,7 +53,7 @@ class Library:
     @property
     def problems(self) -> list[Problem]:
         faults = [Problem(path, message) for path, found in sorted(self._faulty.items()) for message in found]
-        faults += [problem for run in self.runs.values() for problem in run.problems]
+        faults += [problem for name in sorted(self._troubled) for problem in self.runs[name].problems]
         return self._sources.problems + faults
 
     @property
@@ -81,6 +95,7 @@ class Library:
             self.runs = {name: built.get(name) or self.runs[name] for name in self._layouts}
         else:
             self.runs.update(built)
+        self._troubled = {n for n in self._troubled | stale if n in self.runs and self.runs[n].problems}
         return stale
 
     def _discover(self, only: Collection[str] | None) -> bool:

@@ -1,7 +1,7 @@
 """What every reader hands over: the points that a file has gained, in the file's own order."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import BinaryIO, NamedTuple, Protocol, Self
 
 from esmon.series import Floats, Ints
@@ -40,14 +40,13 @@ class Points(Protocol):
         """Both as one, if they can be joined. `later` is the next that the same reader gave."""
 
 
-@dataclass
-class Batch:
+class Batch(NamedTuple):
     """What one stretch of a file held."""
 
     points: Points
-    starts: list[Start] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # each names the cause and the byte or line
-    settings: Mapping[str, object] = field(default_factory=dict)  # of the job, where the file states them
+    starts: Sequence[Start] = ()
+    problems: Sequence[str] = ()  # each names the cause and the byte or line
+    settings: Mapping[str, object] = MappingProxyType({})  # of the job, where the file states them
     by_epoch: bool = False  # the steps are epochs
 
 

@@ -1,19 +1,18 @@
 """Reads finished logs a share at a time, on several cores, and keeps only what is made of each run."""
 
+import gc
 import os
 import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from esmon.errors import EsmonError
 from esmon.logs import naming
 from esmon.logs.assembly import assemble
-from esmon.logs.discovery import Sources, Tree
+from esmon.logs.discovery import Progress, Sources, Tree, no_readable_log
 from esmon.logs.follow import LogFile, is_event_file
 from esmon.logs.grouping import may_join_parent
 from esmon.logs.ledger import Contents
@@ -23,11 +22,9 @@ SHARE = 25  # files
 MOST_WORKERS = 8
 _T = TypeVar("_T")
 Share = list[tuple[Tree | None, list[Path]]]  # files under a folder that the user named, or named themselves
-Progress = Callable[[int, int], None]  # files read, and of how many
 
 
-@dataclass
-class Survey(Generic[_T]):
+class Survey(NamedTuple, Generic[_T]):
     results: list[tuple[str, Path, _T]]  # each run's name and path, and what was made of it
     problems: list[Problem]
     passed_over: list[Problem]  # the text files that are not logs, and why
@@ -62,11 +59,6 @@ def survey(
     return [made for _, _, made in results], problems
 
 
-def no_readable_log(paths: Sequence[Path], causes: list[Problem]) -> EsmonError:
-    cause = f"{causes[0].path}: {causes[0].message}" if causes else "no event file or table has any point"
-    return EsmonError(f"no readable log in {', '.join(map(str, paths))} ({cause})")
-
-
 def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_T]:
     found = Survey[_T]([], [], [])
     contents: dict[Path, Contents] = {}
@@ -79,8 +71,9 @@ def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_
             LogFile.read_next(unread)
         for path, file in zip(paths, logs, strict=True):
             files[path] = file.contents
-            found.problems += [Problem(path, message) for message in file.problems]
-            found.passed_over += [Problem(path, file.passed_over)] if file.passed_over else []
+            found.problems.extend(Problem(path, message) for message in file.problems)
+            if file.passed_over:
+                found.passed_over.append(Problem(path, file.passed_over))
         named += (
             naming.under(tree.root, files, sources.carded, sources.alone) if tree else naming.of_files(files)
         )
@@ -88,7 +81,7 @@ def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_
     for name, layout in naming.unique(named).items():
         run = assemble(name, layout, contents)
         found.results.append((name, run.path, work(run)))
-        found.problems += run.problems
+        found.problems.extend(run.problems)
     return found
 
 
@@ -142,6 +135,7 @@ def _mapped(read: Callable[[Share], _T], shares: list[Share]) -> Iterator[_T]:
 
     global _task
     _task = lambda index: read(shares[index])  # noqa: E731
+    gc.freeze()  # else each worker's collections would copy the pages that it shares
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
     try:

@@ -4,7 +4,6 @@ import re
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -28,12 +27,12 @@ def opened_at(contents: Contents) -> float:
     return float(stamp[1]) if stamp else contents.first_time or 0.0
 
 
-@dataclass(frozen=True, eq=False)
 class Part:
     """A file's share of a run."""
 
-    contents: Contents
-    tags: Mapping[str, str]  # the run's name for a series -> the file's
+    def __init__(self, contents: Contents, tags: Mapping[str, str]) -> None:
+        """`tags`: the run's name for a series -> the file's."""
+        self.contents, self.tags = contents, tags
 
     @cached_property
     def opened(self) -> float:

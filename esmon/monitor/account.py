@@ -1,8 +1,6 @@
 """What an audit says of one run, in small plain values that can leave the process that read it."""
 
 import math
-from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ from esmon.control.messages import Entry, Receipt
 from esmon.judge import judge
 from esmon.judge.curves import logged_by, shares_axis
 from esmon.judge.verdict import Point, Verdict
-from esmon.monitor.state import declared_by
+from esmon.monitor.declared import declared_by
 from esmon.monitor.uptime import uptime
 from esmon.series import Run, Series
 from esmon.settings import Rule
@@ -70,10 +68,7 @@ class Account(NamedTuple):
 
 @np.errstate(all="ignore")
 def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Account:
-    receipt = mail.receipt
-    restored = receipt.restored_step is not None if receipt else run.restores_itself
-    ended = not (receipt and receipt.state == "interrupted")
-    verdict = judge(run, rule, replace(declared_by(mail), ended=ended, restored=restored))
+    verdict = judge(run, rule, declared_by(mail, True, run.restores_itself))
 
     def series(name: str | None) -> Series | None:
         return (run.series[name].current or None) if name else None
@@ -100,10 +95,10 @@ def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Accoun
         last_loses,
         later,
         Loss.between(later.value, best.value if best else math.nan) if later else None,
-        *_test_scores(run, verdict, receipt),
+        *_test_scores(run, verdict, mail.receipt),
         _l2(rate, judged, best.step) if rate and judged and best else None,
         bool(rate and judged and rate.steps[-1] - rate.steps[0] <= len(judged)),
-        receipt,
+        mail.receipt,
         mail.journal,
         tuple(_sketch(each, judged) for each in dict.fromkeys(drawn) if each),
     )
@@ -154,9 +149,10 @@ def _l2(rate: Series, judged: Series, best: int) -> float | None:
     count = int(logged_by(rate, judged)[(judged.steps == best).argmax()])
     if not count:
         return None
-    steps, values = rate.steps[:count], rate.values[:count].astype(float)
-    total = values[0] * max(1, int(steps[0])) + values[1:] @ np.maximum(steps[1:] - steps[:-1], 1)
-    return float(1 / total) if 0 < total < np.inf else None
+    steps, values = rate.steps[:count], rate.values[:count]
+    spans = np.subtract(steps[1:], steps[:-1], dtype=float)
+    total = values.item(0) * max(1, steps.item(0)) + float(np.maximum(spans, 1, out=spans) @ values[1:])
+    return 1 / total if 0 < total < np.inf else None
 
 
 def _sketch(series: Series, judged: Series | None) -> Sketch:
@@ -166,7 +162,9 @@ def _sketch(series: Series, judged: Series | None) -> Sketch:
         places = np.append(0, logged_by(series, judged))
         steps = np.interp(np.arange(1, len(series) + 1), places, np.append(0, judged.steps)).astype(np.int64)
     if len(values) > SKETCH_POINTS:
-        edges = np.linspace(0, len(values), SKETCH_POINTS // 2 + 1).astype(int)
-        kept = sorted({a + pick(values[a:b]) for a, b in pairwise(edges) for pick in (np.argmin, np.argmax)})
+        size = -(-2 * len(values) // SKETCH_POINTS)
+        stretches = np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
+        starts = np.arange(0, len(values), size)
+        kept = np.sort(np.concatenate([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)]))
         steps, values = steps[kept], values[kept]
     return Sketch(series.name, steps.tolist(), values.tolist())

@@ -8,14 +8,13 @@ from typing import NamedTuple, TypeVar
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge.roles import find_series, no_such_series
-from esmon.logs.library import Library
-from esmon.logs.survey import Progress, no_readable_log, survey
+from esmon.logs.discovery import Progress
+from esmon.logs.survey import survey
 from esmon.monitor.account import Account, Effort, account_of
 from esmon.series import Problem, Run
 from esmon.settings import Override, Rule, rule_for
 
 _T = TypeVar("_T")
-READING_SECONDS = 0.3  # between two reports of progress
 
 
 class Audit(NamedTuple):
@@ -77,18 +76,6 @@ def for_each_run(
     results, problems = survey(paths, worked, tell)
     _refuse_unknown(rule, [names for _, _, names in results])
     return [made for made, _, _ in results], problems + [p for _, found, _ in results for p in found]
-
-
-def read(paths: Sequence[Path], tell: Progress | None = None) -> Library:
-    """Every run at once, in this process. Raises EsmonError unless there is at least one."""
-    library = Library(paths, once=True)
-    library.refresh(seconds=READING_SECONDS if tell else None)
-    while tell and (loading := library.loading):
-        tell(*loading)
-        library.refresh((), READING_SECONDS)
-    if not library.runs:
-        raise no_readable_log(paths, library.problems or library.passed_over)
-    return library
 
 
 def check_metric(rule: Rule, runs: Iterable[Run]) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from esmon.control.mailbox import Mail
 from esmon.errors import EsmonError
 from esmon.judge.backtest import Untestable, backtest
-from esmon.logs.survey import Progress
+from esmon.logs.discovery import Progress
 from esmon.monitor.audit import for_each_run
-from esmon.monitor.state import declared_by
+from esmon.monitor.declared import declared_by
 from esmon.series import Floats, Problem, Run
 from esmon.settings import Delta, Override, Rule
 

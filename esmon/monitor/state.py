@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from esmon.control.mailbox import Mail, Stage
-from esmon.control.messages import Card, Receipt
-from esmon.judge.verdict import Declared, Finding, Standing, Verdict
+from esmon.control.messages import Receipt
+from esmon.judge.verdict import Finding, Standing, Verdict
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
 
@@ -18,20 +18,6 @@ _ENDINGS = {
     "interrupted": State.INTERRUPTED,
     "failed": State.FAILED,
 }
-
-
-def declared_by(mail: Mail, ended: bool = True, restores_itself: bool = False) -> Declared:
-    """`restores_itself`: what the log says of the framework, which counts where there is no receipt."""
-    card, receipt = mail.card or Card(), mail.receipt
-    return Declared(
-        card.metric,
-        card.mode,
-        card.planned_steps,
-        card.patience_from,
-        card.cuts,
-        ended=ended and not (receipt and receipt.state == "interrupted"),  # it may be waiting in a queue
-        restored=receipt.restored_step is not None if receipt else restores_itself,
-    )
 
 
 def finding_of(verdict: Verdict, code: str) -> Finding | None:

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from statistics import fmean
 
 from esmon.control.messages import Entry
 from esmon.monitor.account import Account, Effort, Loss
@@ -86,7 +85,7 @@ def totals(audit: Audit, cost_per_hour: float | None) -> Iterator[str]:
     elif audit.stopped:
         yield "No run improved after its stop."
     if losses := audit.last_losses:
-        runs, mean = count(len(losses), "run"), share(fmean(losses))
+        runs, mean = count(len(losses), "run"), share(sum(losses) / len(losses))
         yield f"In {runs} the last weights are worse than the best, by {mean} on average."
 
 

@@ -162,6 +162,12 @@ def test_ordinary_records_are_not_decoded_one_by_one():
     assert sum(isinstance(each, Single) for each in Layouts().read(stretch)) < 50
 
 
+def test_series_logged_one_after_another_are_not_decoded_one_by_one():
+    data = records(event for tag in range(20) for event in curve(f"tag{tag}", [0.5] * 1000))
+    [stretch] = Framer().advance(FileView(io.BytesIO(data), len(data)))
+    assert sum(isinstance(each, Single) for each in Layouts().read(stretch)) < 1000
+
+
 def test_a_blank_tail_is_not_read_again():
     data = records(curve("loss", [1.0] * 10)) + bytes(30_000_000)
     reader, file = EventReader(), CountingFile(data)

@@ -256,7 +256,7 @@ def test_waiting_for_a_stop_tells_the_living_from_the_dead(scene, stopping, beat
 def test_a_finding_that_comes_and_goes_is_told_once(scene):
     scene.log(2)
     plain = scene.watch()
-    flagged = replace(plain, verdict=replace(plain.verdict, findings=(Finding("overfitting", 1, "it rose"),)))
+    flagged = replace(plain, verdict=plain.verdict._replace(findings=(Finding("overfitting", 1, "it rose"),)))
     narrator = Narrator()
     lines = [line for run in (flagged, plain, flagged) for line in narrator.changes(Snapshot((run,)))]
     assert sum("it rose" in line for line in lines) == 1

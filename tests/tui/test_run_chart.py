@@ -66,7 +66,7 @@ def test_a_receipt_gives_the_restored_step_and_the_test_scores():
 
 
 def test_holds_are_shown_until_the_job_has_ended():
-    standing = replace(run("a").verdict.standing, holds=(Hold("trend", "may still be improving"),))
+    standing = run("a").verdict.standing._replace(holds=(Hold("trend", "may still be improving"),))
     held = run("a", standing=standing)
     assert "trend: may still be improving" in text(held)
     assert "trend" not in text(replace(held, mail=restored("a", 400, 700).mail))
@@ -124,7 +124,7 @@ def test_long_findings_leave_room_for_the_chart():
 
 
 def test_the_line_to_beat_restarts_and_rate_cuts_are_marked_where_they_fall():
-    standing = replace(run("a").verdict.standing, target=0.3)
+    standing = run("a").verdict.standing._replace(target=0.3)
     marked = replace(
         logged(run("a", standing=standing), restarts=(100,)), mail=Mail(Card(cuts=((700, 0.25),)))
     )

@@ -52,10 +52,10 @@ def trial(n, state, **verdict):
 def sweep():
     found = (Finding("overfitting", 1600, "Validation loss has turned upward. Keep the best checkpoint."),)
     first = trial(0, State.STOP_NOW, stop=Stop(2000, ""), due=Stop(2000, ""), findings=found)
-    standing = replace(first.verdict.standing, target=first.verdict.standing.best.value - 0.02)
+    standing = first.verdict.standing._replace(target=first.verdict.standing.best.value - 0.02)
     mail = replace(LISTENING, journal=(Entry("started", who="node7:41", step=0),))
     first = replace(
-        logged(first, restarts=(600,)), verdict=replace(first.verdict, standing=standing), mail=mail
+        logged(first, restarts=(600,)), verdict=first.verdict._replace(standing=standing), mail=mail
     )
     rest = [trial(n, State.WAITING if n < 5 else State.IMPROVING) for n in range(1, 18)]
     return first, *rest, run("trial18", State.DIVERGED, [2, 1, np.nan]), restored("trial19", 400, 700)

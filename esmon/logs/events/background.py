@@ -1,32 +1,30 @@
 """One piece of work at a time, done while its caller prepares the next."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Thread
 
 
 class Background:
-    """Most files need none, so the thread and its module wait for the first piece."""
+    """An executor would take longer to import than most logs take to read."""
 
     def __init__(self) -> None:
-        self._pool: ThreadPoolExecutor | None = None
-        self._running: Future[None] | None = None
+        self._thread: Thread | None = None
+        self._error: Exception | None = None
 
     def start(self, work: Callable[[], None]) -> None:
         """Waits for the piece before, which bounds what is held in memory."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        self._wait()
-        self._pool = self._pool or ThreadPoolExecutor(1)
-        self._running = self._pool.submit(work)
+        self.close()
+        self._thread = Thread(target=self._run, args=(work,), name="decoder")
+        self._thread.start()
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown()
-            self._wait()
+        if self._thread:
+            self._thread.join()
+        if self._error:
+            raise self._error
 
-    def _wait(self) -> None:
-        if self._running:
-            self._running.result()
+    def _run(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self._error = error

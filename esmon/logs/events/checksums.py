@@ -29,6 +29,10 @@ def checksum(pieces: Iterable[bytes]) -> bytes:
     crc = 0
     for piece in pieces:
         crc = google_crc32c.extend(crc, piece)
+    return _stored(crc)
+
+
+def _stored(crc: int) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF)
 
 
@@ -41,7 +45,8 @@ def framed(data: bytes) -> bytes:
 def claimed_length(header: bytes) -> int | None:
     """The length of a record's data, or None if the header is short or fails its checksum."""
     length = header[:LENGTH]
-    return int.from_bytes(length, "little") if checksum([length]) == header[LENGTH:] else None
+    is_sound = _stored(google_crc32c.value(length)) == header[LENGTH:]
+    return int.from_bytes(length, "little") if is_sound else None
 
 
 def at_every_byte(block: NDArray[np.uint8], dtype: DTypeLike) -> NDArray[Any]:

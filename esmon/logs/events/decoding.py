@@ -10,7 +10,6 @@ summary.proto and tensor.proto.
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from esmon.logs.events.view import FileView
@@ -74,36 +73,37 @@ class Scalar(NamedTuple):
         return self.plugin not in (_SCALARS, None)
 
 
-@dataclass(slots=True)
-class Event:
-    time: float = math.nan
-    step: int = 0
-    scalars: list[Scalar] = field(default_factory=list)
-    is_start: bool = False
-    body: int | None = None  # where the summary begins, if it ends the record and is all that it holds
+class Event(NamedTuple):
+    time: float
+    step: int
+    scalars: list[Scalar]
+    is_start: bool
+    body: int | None  # where the summary begins, if it ends the record and is all that it holds
 
 
 def decode(data: Data, start: int, end: int) -> Event:
     """The event between two offsets. Only the bytes that lead to scalars are looked at."""
-    event = Event()
+    time, step, is_start, body = math.nan, 0, False, None
+    scalars = []
     payloads = 0
     for key, (low, high) in _fields(data, start, end):
         if key == WALL_TIME:
-            (event.time,) = struct.unpack("<d", data[low:high])
+            (time,) = struct.unpack("<d", data[low:high])
         elif key == STEP:
-            event.step = (_varint(data, low, high)[0] + 2**63) % 2**64 - 2**63
+            step = (_varint(data, low, high)[0] + 2**63) % 2**64 - 2**63
         elif key >> 3 <= 2:
             raise MalformedError
         else:
             payloads += 1
             if key == SUMMARY:
-                values = (span for inner, span in _fields(data, low, high) if inner == VALUE)
-                event.scalars += filter(None, (_scalar(data, span) for span in values))
-                event.body = start if payloads == 1 and high == end else None
+                for inner, span in _fields(data, low, high):
+                    if inner == VALUE and (scalar := _scalar(data, span)):
+                        scalars.append(scalar)
+                body = start if payloads == 1 and high == end else None
             elif key == _SESSION_LOG:
-                event.is_start = _integer(data, (low, high), _STATUS) == _START
+                is_start = _integer(data, (low, high), _STATUS) == _START
         start = high
-    return event
+    return Event(time, step, scalars, is_start, body)
 
 
 def _scalar(data: Data, value: Span) -> Scalar | None:

@@ -25,7 +25,8 @@ def can_hop(view: FileView, start: int, end: int, ahead: int = 0) -> bool:
         event = event_in(view, start, end)
     if event is None or event.scalars or event.is_start:
         return False
-    ending = view[end - _END : end + ahead][:_END]
+    view.fetch(end - _END, end + ahead)
+    ending = view[end - _END : end]
     return any(ending[-CHECKSUM:]) and header_in(ending) is None
 
 

@@ -10,6 +10,7 @@ it. Times, steps and values are then cut out as columns.
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,7 @@ _FEW = 16  # so few records are quicker to decode one by one
 
 Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
 Words = NDArray[np.uint64]
+_T = TypeVar("_T", bound=np.generic)
 
 
 class _Index:
@@ -46,7 +48,7 @@ class _Index:
     def find(self, hashes: Words) -> Ints:
         """Where each hash is among the known ones; anywhere, if it is not."""
         found = self._slots.take((hashes >> self._shift).view(np.int64))
-        missed = (self._hashes[found] != hashes).nonzero()[0]
+        missed = (self._hashes.take(found) != hashes).nonzero()[0]
         ranks = self._hashes.searchsorted(hashes[missed], sorter=self._order)
         found[missed] = self._order.take(ranks, mode="clip")
         return found
@@ -71,30 +73,25 @@ class _Table:
     def match(self, stretch: Stretch, heads: Heads, unread: Flags) -> Rows | None:
         """The points of the unread records that fit a template; marks those as read."""
         masks = self._mask_by_size.take(heads.sizes, mode="clip")
-        records = (unread & (masks >= 0) & (heads.ends >= self._width)).nonzero()[0]
-        if not len(records):
+        if (records := _where(unread & (masks >= 0) & (heads.ends >= self._width))) is None:
             return None
         bodies = at_every_byte(stretch.block, f"V{self._width}")[heads.ends[records] - self._width]
         rows = self._masks.take(masks[records], axis=0)
         rows &= bodies.view(np.uint64).reshape(rows.shape)
         templates = self._index.find(self._hash(rows))
-        fits = self._sizes[templates] == heads.sizes[records]
+        fits = self._sizes.take(templates) == heads.sizes[records]
         fits[(rows != self._rows.take(templates, axis=0)).ravel().nonzero()[0] // rows.shape[1]] = False
-        if not fits.all():
-            records, bodies, templates = records[fits], bodies[fits], templates[fits]
-        if not len(records):
+        unread[records] = ~fits
+        if (fitting := _where(fits)) is None:
             return None
-        unread[records] = False
-        if len(self._holes) > 1:
-            records = records.repeat(len(self._holes))
-        labels = self._labels.take(templates, axis=0).ravel()
-        return Rows(
-            stretch.offsets[records],
-            labels,
-            heads.steps[records],
-            heads.times[records],
-            self._values(bodies),
-        )
+
+        def for_each_point(column: NDArray[_T]) -> NDArray[_T]:
+            chosen = column[records][fitting]
+            return chosen.repeat(len(self._holes)) if len(self._holes) > 1 else chosen
+
+        labels = self._labels.take(templates[fitting], axis=0).ravel()
+        steps, times = for_each_point(heads.steps), for_each_point(heads.times)
+        return Rows(for_each_point(stretch.offsets), labels, steps, times, self._values(bodies[fitting]))
 
     def _values(self, bodies: NDArray[np.void]) -> Floats:
         single = all(form in SINGLE_FORMATS for _, form in self._holes)
@@ -157,23 +154,24 @@ class Layouts:
         if heads and len(long := (heads.sizes > BULKY).nonzero()[0]) > _FEW:
             unread[long] = ~are_media(stretch, heads.ends[long], heads.sizes[long])
         untried = set(self._layouts.values())
-        enough = _FEW
+        thoroughness = _FEW
         while len(rest := unread.nonzero()[0]):
             if heads and untried and len(rest) > _FEW:
                 yield from filter(None, (layout.table.match(stretch, heads, unread) for layout in untried))
                 untried = set()
                 continue
-            # Decode until so many records in a row have taught nothing: a loop's tags have then all come by.
-            idle = 0
-            for index in map(int, rest):
+            # A loop's tags come in turn, so take records in a row while they teach; else ever further apart.
+            at = idle = 0
+            while at < len(rest):
+                index = rest.item(at)
                 unread[index] = False
-                data = stretch.block[stretch.bounds[index] + HEADER : stretch.bounds[index + 1] - CHECKSUM]
-                event, changed = self._decode(data.tobytes())
-                yield Single(int(stretch.offsets[index]), event)
+                start, end = stretch.bounds[index : index + 2].tolist()
+                event, changed = self._decode(stretch.block[start + HEADER : end - CHECKSUM].tobytes())
+                yield Single(stretch.offsets.item(index), event)
                 untried.update(filter(None, [changed]))
-                if (idle := 0 if changed else idle + 1) >= enough:
-                    break
-            enough *= 2
+                idle = 0 if changed else idle + 1
+                at += 1 + idle * idle // thoroughness
+            thoroughness *= 4
 
     def _decode(self, data: bytes) -> tuple[Event | None, _Layout | None]:
         """Also returns the layout that has learnt from the event, if any."""
@@ -195,6 +193,12 @@ class Layouts:
             return None
         self._template_bytes += len(body)
         return layout
+
+
+def _where(flags: Flags) -> Ints | slice | None:
+    """An index for the flagged ones, if there are any. All of them cost no copy."""
+    count = np.count_nonzero(flags)
+    return None if not count else slice(None) if count == len(flags) else flags.nonzero()[0]
 
 
 def _blanked(body: bytes, holes: Holes) -> bytes:

@@ -28,21 +28,28 @@ class FileView:
         if isinstance(where, int):
             index = where - self._page_start
             return self._page[index] if 0 <= index < len(self._page) else self[where : where + 1][0]
-        start, stop = min(where.start, self.size), min(where.stop, self.size)
+        start, stop = where.start - self._page_start, where.stop - self._page_start
+        if start < 0 or stop > len(self._page):
+            self.fetch(where.start, where.stop)
+            start, stop = where.start - self._page_start, where.stop - self._page_start
+        return self._page[start:stop]
+
+    def fetch(self, start: int, stop: int) -> None:
+        """Have these bytes at hand, in one read."""
+        start, stop = min(start, self.size), min(stop, self.size)
         if start < self._page_start or stop > self._page_start + len(self._page):
             self._page = self.block(start, max(stop, start + PAGE)).tobytes()
             self._page_start = start
-        return self._page[start - self._page_start : stop - self._page_start]
 
     def block(self, start: int, stop: int) -> NDArray[np.uint8]:
         """A writable copy of some bytes."""
         block = np.empty(min(stop, self.size) - start, np.uint8)
         self._file.seek(start)
-        unfilled = block.data
-        while unfilled:
-            if not (count := self._file.readinto(unfilled)):
+        filled = self._file.readinto(block.data) or 0
+        while filled < len(block):
+            if not (count := self._file.readinto(block.data[filled:])):
                 raise EOFError
-            unfilled = unfilled[count:]
+            filled += count
         return block
 
     def pieces(self, start: int, stop: int) -> Iterator[bytes]:

@@ -65,7 +65,7 @@ class Judging:
         if pinned := self._pinned:
             verdict = judge(job.run, replace(rule, metric=pinned.name, mode=pinned.mode), declared)
             if verdict.metric and verdict.evaluations:
-                return replace(verdict, metric=replace(verdict.metric, why=pinned.why))
+                return verdict._replace(metric=verdict.metric._replace(why=pinned.why))
             if job.is_rewritten(now):
                 return verdict
         self._pinned = None  # a new run has taken the folder

@@ -8,12 +8,13 @@ from esmon.control.mailbox import Mail
 from esmon.control.messages import Cut, Request
 from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding
+from esmon.monitor.declared import declared_by
 from esmon.monitor.history import is_resumed_blindly, last_firing
 from esmon.monitor.live.judging import Judging, current
 from esmon.monitor.live.occupant import Occupant
 from esmon.monitor.live.respite import Respite
 from esmon.monitor.snapshot import RunSnapshot, State
-from esmon.monitor.state import NOT_SINCE_START, declared_by, describe, finding_of
+from esmon.monitor.state import NOT_SINCE_START, describe, finding_of
 from esmon.series import Run, Series
 from esmon.settings import Rule
 
@@ -87,7 +88,7 @@ class Watched:
         if not self.snapshot or shown != self._shown:
             verdict = judging.verdict
             if self._stalled:
-                verdict = replace(verdict, findings=in_order([self._stalled, *verdict.findings]))
+                verdict = verdict._replace(findings=in_order([self._stalled, *verdict.findings]))
             state, why = describe(verdict, mail, alive, doubt, dead)
             self._shown = shown
             self.snapshot = RunSnapshot(run, rule, verdict, mail, alive, state, why, self.exempt)
@@ -112,14 +113,14 @@ class Watched:
         declared = declared_by(mail, self._has_ended, run.restores_itself)
         if (left := written.card) and not mail.card and not written.receipt:
             # Its writer may only have lost the use of its card, so what tells against a stop still counts.
-            declared = replace(declared, patience_from=left.patience_from, cuts=left.cuts)
+            declared = declared._replace(patience_from=left.patience_from, cuts=left.cuts)
             if left.metric in run.series:
-                declared = replace(declared, metric=left.metric, mode=left.mode)
+                declared = declared._replace(metric=left.metric, mode=left.mode)
         if mail.stage or mail.receipt:
             return declared
         metric = self._judging.verdict.metric
         steps = (declared.patience_from, fired, self._respite.last_step(metric.name) if metric else None)
-        return replace(declared, patience_from=max((s for s in steps if s is not None), default=None))
+        return declared._replace(patience_from=max((s for s in steps if s is not None), default=None))
 
     def _doubt(self, rule: Rule, mail: Mail, now: float) -> str | None:
         """Why a rule that holds must not be acted on yet."""

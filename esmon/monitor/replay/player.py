@@ -9,7 +9,8 @@ from typing import Literal, SupportsFloat
 
 import numpy as np
 
-from esmon.monitor.audit import check_metric, read
+from esmon.logs.library import Library
+from esmon.monitor.audit import check_metric
 from esmon.monitor.orders import Orders
 from esmon.monitor.replay.reel import Reel
 from esmon.monitor.snapshot import RunSnapshot, Snapshot
@@ -100,7 +101,7 @@ class Replay:
         return self._orders.give(lambda: self._move(self._reels[name].position_of(to, self._rule_of(name))))
 
     def _load(self, publish: Callable[[Snapshot], None]) -> None:
-        library = read(self._paths, lambda done, total: publish(Snapshot(loading=(done, total))))
+        library = Library.read(self._paths, lambda done, total: publish(Snapshot(loading=(done, total))))
         check_metric(self.rule, library.runs.values())
         problems = library.problems
         for done, (name, run) in enumerate(library.runs.items()):

@@ -8,9 +8,10 @@ import numpy as np
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
 from esmon.judge import judge
+from esmon.monitor.declared import declared_by
 from esmon.monitor.replay.past import Past
 from esmon.monitor.snapshot import RunSnapshot
-from esmon.monitor.state import NO_SIGN, declared_by, describe
+from esmon.monitor.state import NO_SIGN, describe
 from esmon.series import Floats, Run
 from esmon.settings import Rule
 

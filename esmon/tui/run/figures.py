@@ -1,7 +1,7 @@
 """From a run to its charts: which series go together, and on what scales."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from rich.segment import Segment
@@ -79,7 +79,7 @@ class Figures:
         role = role_of(name or "")
         if role.split != "val" or not role.word:
             return None
-        twins = (replace(role, split="train"), replace(role, split=None))
+        twins = (role._replace(split="train"), role._replace(split=None))
         return next((other for other in self._run.run.series if role_of(other) in twins), None)
 
     def _figure(self, group: list[Series], is_main: bool) -> Figure:
