@@ -199,6 +199,15 @@ def test_labels_words_and_decimal_commas_are_read_in_bulk_as_with_care(tmp_path,
     assert (points(bulk), bulk.problems) == (points(careful), careful.problems)
 
 
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n", ",,\n"])
+def test_a_fault_after_a_bulk_of_rows_is_reported_with_its_line(tmp_path, monkeypatch, gap):
+    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
+    monkeypatch.setattr(reader, "_STRETCH", 1000)
+    rows = "step,loss,val_loss\n" + "".join(f"{step},0.5,0.25\n{gap}" for step in range(1000))
+    [problem] = saved(tmp_path, rows + "1000,0.5,oops\n").problems
+    assert problem.message.startswith(f"line {len(rows.splitlines()) + 1}:")
+
+
 def test_a_line_past_the_limit_is_refused(tmp_path):
     library = saved(tmp_path, CLEAN + "1" * reader.LONGEST_LINE + "\n")
     assert "line 5: is over 16 MB" in library.problems[0].message

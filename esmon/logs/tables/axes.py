@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.points import RUN_SEPARATOR, Batch, Column
+from esmon.logs.points import RUN_SEPARATOR, Batch
 from esmon.logs.tables.cells import is_number
 from esmon.logs.tables.headings import NAME_LABELS, RUN_LABELS, SPLIT_LABELS, STEPS, TIMES, key_of
+from esmon.logs.tables.rows import Cells, Rows, TablePoints
 from esmon.series import Flags, Floats, Ints
 from esmon.vocabulary import role_of, split_named
 
@@ -18,42 +17,11 @@ SETTING = "config/"  # Ray repeats a trial's settings in every row
 _WANDB_BAND = re.compile(r"__(MIN|MAX)$")
 
 
-class Cells(NamedTuple):
-    """The cells of one column that hold a number."""
-
-    rows: Ints
-    values: Floats
-
-
-@dataclass
-class Rows:
-    count: int
-    numbers: dict[str, Cells]
-    labels: dict[str, list[str]] = field(default_factory=dict)  # a text for every row
-    settings: dict[str, object] = field(default_factory=dict)
-
-
 class WrongAxis(Exception):
     """A column taken for the step, the time or a label has turned out not to be one: read again."""
 
     def __init__(self, unfit: frozenset[str]) -> None:
         self.unfit = unfit
-
-
-class Columns:
-    def __init__(self, columns: dict[str, Column]) -> None:
-        self._columns = columns
-        self.counts = {name: len(column.steps) for name, column in columns.items()}
-
-    def column(self, name: str) -> Column:
-        return self._columns[name]
-
-    def followed_by(self, later: "Columns") -> "Columns":
-        columns = self._columns | later._columns
-        for name in self._columns.keys() & later._columns:
-            pairs = zip(self._columns[name], later._columns[name], strict=True)
-            columns[name] = Column._make(map(np.concatenate, pairs))
-        return Columns(columns)
 
 
 class Axes:
@@ -71,10 +39,9 @@ class Axes:
         axes = {key: rows.numbers[name] for name, key in keys.items() if key in STEPS + TIMES}
         if "mode" in rows.labels and {"iter", "epoch"} <= axes.keys() and "iter" not in self._unfit:
             self._follow_training(axes, np.array(rows.labels["mode"]) != "val")
-        positions = np.arange(self._rows, self._rows + rows.count)
-        steps = self._steps(axes, positions)
+        steps = self._steps(axes, rows.length)
         times = self._times(axes, steps)
-        self._rows += rows.count
+        first_row, self._rows = self._rows, self._rows + rows.length
         if any(key in STEPS[:-2] for key in axes):
             self._check_labels(rows, steps)
 
@@ -82,16 +49,14 @@ class Axes:
         stated = [
             n for n, k in keys.items() if k in RUN_LABELS and not _has_step(rows.numbers[n].rows[0], axes)
         ]
-        for name in [name for name in keys if name.startswith(SETTING) or name in stated]:
-            rows.settings[name.removeprefix(SETTING)] = float(rows.numbers[name].values[0])
-            del keys[name]
-        columns = {}
-        for name, (at, values) in _named(rows, [name for name, key in keys.items() if self._is_series(key)]):
-            full = slice(None) if len(at) == rows.count else at
-            known = np.broadcast_to(np.nan, len(at)) if times is None else times[full]
-            columns[name] = Column(steps[full], values, known, positions[full])
+        settings = [name for name in keys if name.startswith(SETTING) or name in stated]
+        series = [name for name, key in keys.items() if self._is_series(key) and name not in settings]
         axis = next((key for key in STEPS if key in axes and key not in self._unfit), None)
-        return Batch(Columns(columns), settings=rows.settings, by_epoch=axis == "epoch")
+        return Batch(
+            TablePoints(dict(_named(rows, series)), steps, times, first_row),
+            settings={name.removeprefix(SETTING): rows.numbers[name].values.item(0) for name in settings},
+            by_epoch=axis == "epoch",
+        )
 
     def _follow_training(self, axes: dict[str, Cells], trains: Flags) -> None:
         """Validation rows count their own batches (mmcv), so they take the step before them."""
@@ -117,22 +82,26 @@ class Axes:
     def _is_series(self, key: str) -> bool:
         return key not in STEPS + TIMES or (key in self._unfit and key != "")
 
-    def _steps(self, axes: Mapping[str, Cells], positions: Ints) -> Ints:
+    def _steps(self, axes: Mapping[str, Cells], length: int) -> Ints:
         """A row's own step; else the step of the row before; else, in a table with none, its number."""
-        steps = np.full(len(positions), np.nan)
+        steps = np.full(length, np.nan)
         for key in STEPS:
             if key in axes and key not in self._unfit:
                 at, values = axes[key]
-                used = np.isnan(steps[at]) & ~np.isnan(values)
-                if ((values != np.rint(values)) | (np.abs(values) > 2**53))[used].any():
+                if not (used := np.isnan(steps[at]) & ~np.isnan(values)).all():
+                    at, values = at[used], values[used]
+                if ((values != np.rint(values)) | (np.abs(values) > 2**53)).any():
                     raise WrongAxis(self._unfit | {key})
-                if "epoch" in axes and key != "epoch" and used.any():
+                if "epoch" in axes and key != "epoch" and len(at):
                     self._check(key, axes[key], "epoch", axes["epoch"])
-                steps[at[used]] = values[used]
+                steps[at] = values
         missing = np.isnan(steps)
         if missing.any():
-            source = np.maximum.accumulate(np.where(missing, -1, np.arange(len(steps))))
-            steps = np.where(source >= 0, steps[source], positions if self._step is None else self._step)
+            rows = np.arange(length)
+            source = np.maximum.accumulate(np.where(missing, -1, rows))
+            steps = np.where(
+                source >= 0, steps[source], self._rows + rows if self._step is None else self._step
+            )
         if not missing.all():
             self._step = int(steps[-1])
         return steps.astype(np.int64)

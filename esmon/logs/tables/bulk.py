@@ -1,15 +1,14 @@
 """The fast way through a large stretch of a table whose rows are all regular."""
 
-import numpy as np
-
-from esmon.logs.tables.axes import Cells, Rows
 from esmon.logs.tables.cells import DecimalMark
+from esmon.logs.tables.rows import Cells, Rows
+from esmon.series import Ints
 
 
 def read_plain(
     data: bytes, names: list[str], textual: set[str], separator: str, mark: DecimalMark | None
-) -> tuple[Rows, dict[str, list[str]]] | None:
-    """The plain numbers, and the cells of the `textual` columns. None if any line needs a closer look."""
+) -> tuple[Rows, dict[str, list[str]], int] | None:
+    """The plain numbers, the `textual` columns' cells, and the line count. None if any needs a closer look."""
     if len(set(names)) < len(names) or textual == set(names) or b"\0" in data:
         return None
     # To polars a comment is a cell, a quote may span lines, and a point never groups thousands.
@@ -24,14 +23,17 @@ def read_plain(
         )
     except polars.exceptions.PolarsError:
         return None
+    lines = frame.height
     if all(frame.null_count().row(0)):
         frame = frame.filter(polars.any_horizontal(polars.all().is_not_null()))
-    every = np.arange(frame.height)
-    columns = dict(zip(names, frame.iter_columns(), strict=True))
-    numbers = {
-        name: Cells(every[column.is_not_null().to_numpy()] if column.has_nulls() else every, values)
-        for name, column in columns.items()
-        if name not in textual and len(values := column.drop_nulls().to_numpy())
-    }
-    texts = {name: column.fill_null("").to_list() for name, column in columns.items() if name in textual}
-    return Rows(frame.height, numbers), texts
+    numbers, texts = {}, {}
+    filled: dict[bytes, Ints] = {}  # columns that are logged together share their rows
+    for name, column in zip(names, frame.iter_columns(), strict=True):
+        if name in textual:
+            texts[name] = column.fill_null("").to_list()
+        elif column.null_count() < len(column):
+            flags = column.is_not_null().to_numpy()
+            if (key := flags.tobytes()) not in filled:
+                filled[key] = flags.nonzero()[0]
+            numbers[name] = Cells(filled[key], column.drop_nulls().to_numpy())
+    return Rows(frame.height, numbers, {}), texts, lines

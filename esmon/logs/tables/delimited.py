@@ -6,22 +6,21 @@ from contextlib import suppress
 import numpy as np
 
 from esmon.logs.tables import cells
-from esmon.logs.tables.axes import Cells, Rows
 from esmon.logs.tables.bulk import read_plain
 from esmon.logs.tables.header import names_in, split
 from esmon.logs.tables.headings import STEPS, TIMES, is_label, key_of
+from esmon.logs.tables.rows import Cells, Rows
 from esmon.logs.tables.tail import is_whole_cell
 
 BULK_BYTES = 1 << 20  # from here on, importing polars pays
 _RECENT_ROWS = 50
-_SAMPLE_BYTES = (
-    1 << 16
-)  # read with care before any bulk, to learn the decimal mark and which columns hold text
+_SAMPLE_BYTES = 1 << 16
 Complain = Callable[[int, str], None]
 
 
 class Delimited:
-    def __init__(self, header: str, separator: str, complain: Complain) -> None:
+    def __init__(self, header: str, separator: str, line: int, complain: Complain) -> None:
+        self.line = line  # the number of the next
         self._separator, self._complain = separator, complain
         self._names = names_in(split(header, separator))
         self._mark: cells.DecimalMark | None = None
@@ -30,36 +29,38 @@ class Delimited:
         self._textual: set[str] = set()  # the columns with cells that are not plain numbers
         self._recent: list[list[str]] = []
 
-    def parse(self, data: bytes, first_line: int) -> Iterator[Rows]:
+    def parse(self, data: bytes) -> Iterator[Rows]:
         if len(data) >= BULK_BYTES and self._separator != " ":
             if not self._recent:  # the first rows show the decimal mark, and which columns hold text
                 sample = data[: data.find(b"\n", _SAMPLE_BYTES) + 1]
-                yield from self._with_care(sample, first_line)
-                data, first_line = data[len(sample) :], first_line + sample.count(b"\n")
+                yield from self._with_care(sample)
+                data = data[len(sample) :]
             if rows := self._in_bulk(data):
                 yield rows
                 return
-        yield from self._with_care(data, first_line)
+        yield from self._with_care(data)
 
     def _in_bulk(self, data: bytes) -> Rows | None:
         """None if any line needs a closer look."""
         textual = {name for name in self._names if name in self._textual or is_label(name)}
         if not (read := read_plain(data, self._names, textual, self._separator, self._mark)):
             return None
-        rows, columns = read
+        rows, columns, lines = read
         for name, texts in columns.items():
             if self._take(rows, name, texts) and (name in self._numeric or self._mark is None):
                 return None
         self._numeric.update(rows.numbers)
-        last_lines = data[-1 << 14 :].decode(errors="replace").splitlines()[1:]
+        self.line += lines
+        last_lines = data[-_SAMPLE_BYTES:].decode(errors="replace").splitlines()[1:]
         self._recent = [split(line, self._separator) for line in last_lines[-_RECENT_ROWS:]]
         return rows
 
-    def _with_care(self, data: bytes, first_line: int) -> Iterator[Rows]:
+    def _with_care(self, data: bytes) -> Iterator[Rows]:
         table: list[list[str]] = []
         lines: list[int] = []
         filler = f' \t"{self._separator}'
         ruling = filler + "-:="
+        first_line, self.line = self.line, self.line + data.count(b"\n")
         for at, line in enumerate(data.decode(errors="replace").split("\n"), first_line):
             if not line.strip(ruling) or line == self._header:
                 continue
@@ -106,7 +107,7 @@ class Delimited:
         self._recent = (self._recent + table[-_RECENT_ROWS:])[-_RECENT_ROWS:]
         self._mark = self._mark or cells.decimal_mark([cell for row in table[:1000] for cell in row])
         columns = list(zip(*table, strict=False))
-        rows = Rows(len(table), {})
+        rows = Rows(len(table), {}, {})
         faults: dict[str, list[int]] = {}
         for name, texts in zip(self._unique_names(), columns, strict=False):
             faults[name] = self._take(rows, name, texts)

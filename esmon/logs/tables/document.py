@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from esmon.logs.points import Batch
-from esmon.logs.tables.axes import Axes, Columns
+from esmon.logs.tables.axes import Axes
 from esmon.logs.tables.headings import STEPS, key_of
 from esmon.logs.tables.records import Record, flattened, is_row, rows_of
+from esmon.logs.tables.rows import NO_POINTS
 from esmon.vocabulary import role_of
 
 LARGEST = 512 << 20
@@ -45,20 +46,25 @@ class DocumentReader:
         except (ValueError, RecursionError) as error:
             self.passed_over = f"is not a whole JSON document: {error}"
             if self._expected:
-                yield Batch(Columns({}), problems=[self.passed_over])
+                yield Batch(NO_POINTS, problems=[self.passed_over])
             return
         if not (any(map(is_row, records)) if self._expected else _are_history(records)):
             self.passed_over = "no history of a metric in this JSON document"
             return
-        rows = rows_of(records)
+        batch = self._axes.batch(rows_of(records))
         if isinstance(document, dict) and "log_history" in document:
-            rows.settings["max_steps"] = document.get("max_steps")
-            # The state holds the best value of the Trainer's metric, and not its name.
-            best = document.get("best_metric")
-            named = {name for row in records for name, value in row.items() if value == best}
-            if best and len(named := {name for name in named if name.startswith("eval_")}) == 1:
-                rows.settings["metric_for_best_model"] = named.pop()
-        yield self._axes.batch(rows)
+            batch = batch._replace(settings={**_trainer_settings(document, records), **batch.settings})
+        yield batch
+
+
+def _trainer_settings(state: Record, records: list[Record]) -> Record:
+    settings = {"max_steps": state.get("max_steps")}
+    # The state holds the best value of the Trainer's metric, and not its name.
+    best = state.get("best_metric")
+    named = {name for row in records for name, value in row.items() if value == best}
+    if best and len(named := {name for name in named if name.startswith("eval_")}) == 1:
+        settings["metric_for_best_model"] = named.pop()
+    return settings
 
 
 def _records(document: object) -> list[Record]:

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from esmon.logs.points import Batch
-from esmon.logs.tables.axes import Axes, Columns
+from esmon.logs.tables.axes import Axes
 from esmon.logs.tables.delimited import Delimited
 from esmon.logs.tables.document import IsDocument
 from esmon.logs.tables.header import MOST_TITLE_LINES, find_header
 from esmon.logs.tables.records import JsonLines, are_log
+from esmon.logs.tables.rows import NO_POINTS
 
 LONGEST_LINE = 16 << 20
 LONGEST_HEAD = 4 << 20  # for the header and the first rows
-_HEAD_BYTES, _STRETCH = 8 << 10, 4 << 20
+_HEAD_BYTES, _STRETCH = 8 << 10, 8 << 20
 
 
 class TableReader:
@@ -28,7 +27,6 @@ class TableReader:
         self._axes = Axes(unfit_axes)
         self._format: Delimited | JsonLines | None = None
         self._given_up = False
-        self._line = 1
         self._after_return = False
         self._problems: list[str] = []
 
@@ -36,7 +34,7 @@ class TableReader:
         if not self._format and not self._given_up:
             self._recognise(file, size)
         while self._format and not self._given_up and self.offset < size:
-            if not (data := self._whole_lines(file, size)):
+            if not (data := self._whole_lines(file, size, self._format.line)):
                 break
             self.offset += len(data)
             yield from self._parse(self._format, data)
@@ -54,20 +52,22 @@ class TableReader:
         if self._format.is_whole(data.decode(errors="replace")):
             yield from self._parse(self._format, data + b"\n")
         else:
-            self._complain(self._line, "has no line end and may be half-written, so it is left out")
+            self._complain(self._format.line, "has no line end and may be half-written, so it is left out")
         yield from self._complaints()
 
-    def _whole_lines(self, file: BinaryIO, size: int) -> bytes:
-        """The next stretch. A small one stays in the processor's cache, and its memory serves again."""
-        for most in (_STRETCH, LONGEST_LINE):
-            data = os.pread(file.fileno(), min(most, size - self.offset), self.offset)
-            feed = data.rfind(b"\n")
-            if (end := max(feed, data.rfind(b"\r", feed + 1)) + 1) or len(data) < most:
-                return data[:end]
-        if not data.endswith(b"\0"):
-            self._complain(self._line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
+    def _whole_lines(self, file: BinaryIO, size: int, line: int) -> bytes:
+        """The next stretch. Its last line end is looked for first, which spares copying it."""
+        stop = min(self.offset + _STRETCH, size)
+        start = max(stop - _HEAD_BYTES, self.offset)
+        if end := _last_line_end(os.pread(file.fileno(), stop - start, start)):
+            stop = start + end
+        else:
+            stop = min(self.offset + LONGEST_LINE, size)
+        data = os.pread(file.fileno(), stop - self.offset, self.offset)
+        if not (end := _last_line_end(data)) and len(data) == LONGEST_LINE and not data.endswith(b"\0"):
+            self._complain(line, f"is over {LONGEST_LINE >> 20} MB; the rest is not read")
             self._given_up = True
-        return b""
+        return data[:end]
 
     def _recognise(self, file: BinaryIO, size: int) -> None:
         head = os.pread(file.fileno(), _HEAD_BYTES, 0)
@@ -88,9 +88,8 @@ class TableReader:
             raise IsDocument
         header = None if is_json or named_json else find_header(texts)
         if header and (header.is_log or self._named):
-            self._format = Delimited(texts[header.line], header.separator, self._complain)
+            self._format = Delimited(texts[header.line], header.separator, header.line + 2, self._complain)
             self.offset = sum(map(len, lines[: header.line + 1]))
-            self._line += header.line + 1
             self.passed_over = None
             return
 
@@ -115,10 +114,7 @@ class TableReader:
             data = data.removeprefix(b"\n")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        for rows in format.parse(data, self._line):
-            yield self._axes.batch(rows)
-        line_ends = np.frombuffer(data, np.uint8) == ord("\n")  # bytes.count is slower
-        self._line += int(np.count_nonzero(line_ends))
+        yield from map(self._axes.batch, format.parse(data))
         self._after_return = ends_in_return
 
     def _complain(self, line: int, message: str) -> None:
@@ -127,5 +123,11 @@ class TableReader:
 
     def _complaints(self) -> Iterator[Batch]:
         if self._problems:
-            yield Batch(Columns({}), problems=self._problems)
+            yield Batch(NO_POINTS, problems=self._problems)
             self._problems = []
+
+
+def _last_line_end(data: bytes) -> int:
+    """The offset after it, or 0."""
+    feed = data.rfind(b"\n")
+    return max(feed, data.rfind(b"\r", feed + 1)) + 1

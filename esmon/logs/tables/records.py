@@ -9,8 +9,8 @@ import jiter
 import numpy as np
 
 from esmon.logs.tables import cells
-from esmon.logs.tables.axes import Cells, Rows
 from esmon.logs.tables.headings import TIMES, is_label, is_log, key_of
+from esmon.logs.tables.rows import Cells, Rows
 from esmon.series import Ints
 from esmon.vocabulary import role_of
 
@@ -20,15 +20,17 @@ Record = dict[str, Any]
 
 class JsonLines:
     def __init__(self, complain: Callable[[int, str], None]) -> None:
+        self.line = 1  # the number of the next
         self._complain = complain
 
-    def parse(self, data: bytes, first_line: int) -> Iterator[Rows]:
-        yield rows_of(self._records(data, first_line))
+    def parse(self, data: bytes) -> Iterator[Rows]:
+        yield rows_of(self._records(data))
 
     def is_whole(self, line: str) -> bool:
         return record_in(line) is not None
 
-    def _records(self, data: bytes, first_line: int) -> Iterator[Record]:
+    def _records(self, data: bytes) -> Iterator[Record]:
+        first_line, self.line = self.line, self.line + data.count(b"\n")
         for at, line in enumerate(data.decode("utf-8-sig", errors="replace").split("\n"), first_line):
             if (record := record_in(line)) is not None:
                 yield record
