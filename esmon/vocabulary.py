@@ -152,6 +152,8 @@ def role_of(name: str) -> Role:
 @lru_cache(maxsize=1 << 16)
 def split_named(name: str) -> Split | None:
     """The split, if the name says nothing else."""
+    if name[-1:].isdigit():  # as with every folder of a sweep
+        return None
     plain = all(word in SPLITS or word in FILLER for word in words_of(name))
     return role_of(name).split if plain else None
 

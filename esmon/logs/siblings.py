@@ -16,6 +16,10 @@ _EXPORT = re.compile(r"run[-_](?P<run>.*?)-tag-(?P<tag>.+)")
 
 def with_tables(run: Layout, tables: list[Member], files: Files, carded: bool) -> Iterator[Layout]:
     """Like tables side by side are runs of their own; the others join the folder's run."""
+    has_events = any(files[member.path].counts for member in run.events)
+    if has_events and not tables:
+        yield run
+        return
     families: dict[str, list[Member]] = defaultdict(list)
     for table in tables:
         families[_family(table, files)].append(table)
@@ -29,7 +33,6 @@ def with_tables(run: Layout, tables: list[Member], files: Files, carded: bool) -
         if key in rivals:
             yield Layout(members[0].path, tables=_named(members, files, beside_events=False))
     own = [member for key, members in families.items() if key not in rivals for member in members]
-    has_events = any(files[member.path].counts for member in run.events)
     run.tables = _named(own, files, has_events, newest_first=carded)
     if own or has_events:
         yield run

@@ -40,7 +40,7 @@ class _Index:
     def __init__(self, hashes: Words) -> None:
         self._hashes = hashes
         self._order = hashes.argsort()
-        bits = len(hashes).bit_length() + 4
+        bits = max(len(hashes).bit_length() + 4, 14)
         self._shift = 64 - bits
         self._slots = np.zeros(1 << bits, np.int64)
         self._slots[hashes >> self._shift] = np.arange(len(hashes))

@@ -99,9 +99,8 @@ class Axes:
         if missing.any():
             rows = np.arange(length)
             source = np.maximum.accumulate(np.where(missing, -1, rows))
-            steps = np.where(
-                source >= 0, steps[source], self._rows + rows if self._step is None else self._step
-            )
+            before = self._rows + rows if self._step is None else self._step
+            steps = np.where(source >= 0, steps[source], before)
         if not missing.all():
             self._step = int(steps[-1])
         return steps.astype(np.int64)
