@@ -13,9 +13,11 @@ from esmon.lineage import Lineage
 from esmon.settings import Mode
 
 Ints = NDArray[np.int64]
+Wholes = NDArray[np.signedinteger[Any]]  # 32 bits wide where that will do
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 WALL_CLOCK = "wall"
+NOT_SINCE_START = "no evaluation since the job last started"  # the commonest doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Series:
     steps: Ints
     values: Floats  # as logged: float32 from most event files
     times: Floats  # seconds on the job's clock; NaN where the log has none
-    moments: Floats | Ints  # when each was logged: the time in event files, the row in a table
+    moments: Floats | Wholes  # when each was logged: the time in event files, the row in a table
     clock: str = ""  # moments compare only between series with the same clock
     superseded: Flags | None = None  # None when every point is current
     doubt: str | None = None  # why the last current point may not speak for the job that is running now

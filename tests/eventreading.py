@@ -34,7 +34,7 @@ def gather(batches):
         for name, count in batch.points.counts.items():
             steps, values, times, positions = column = batch.points.column(name)
             assert {len(each) for each in column} == {count}
-            assert steps.dtype == positions.dtype == np.int64
+            assert steps.dtype == np.int64
             floats = (map(repr, each.tolist()) for each in (values, times))
             rows += zip(positions.tolist(), [name] * count, steps.tolist(), *floats, strict=True)
             if values.dtype != np.float32:

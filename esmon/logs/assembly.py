@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from esmon.logs.hyperparameters import Hyperparameters
 from esmon.logs.layout import Files, Layout
+from esmon.logs.part import Part
 from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
 from esmon.logs.rivals import by_writer
+from esmon.logs.tapes import Tapes
 from esmon.logs.timeline import Timeline
-from esmon.logs.trace import Part, Tapes
 from esmon.series import Problem, Run, Series
 from esmon.vocabulary import role_of
 

@@ -1,10 +1,11 @@
 """The settings that writers put at the head of an event file: the hparams plugin's, and the HF Trainer's."""
 
 import json
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from esmon.logs.events.checksums import FRAME, HEADER, claimed_length
 
 _HEAD_BYTES, _HEAD_RECORDS = 256 << 10, 20
 
@@ -37,10 +38,8 @@ def _head_records(path: Path) -> Iterator[bytes]:
         head = file.read(_HEAD_BYTES)
     at = 0
     for _ in range(_HEAD_RECORDS):
-        if at + 12 > len(head):
+        length = claimed_length(head[at : at + HEADER])
+        if length is None or at + FRAME + length > len(head):
             return
-        end = at + 12 + struct.unpack_from("<Q", head, at)[0]
-        if end > len(head):
-            return
-        yield head[at + 12 : end]
-        at = end + 4
+        yield head[at + HEADER : at + HEADER + length]
+        at += FRAME + length

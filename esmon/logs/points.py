@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import BinaryIO, NamedTuple, Protocol, Self
 
-from esmon.series import Floats, Ints
+from esmon.series import Floats, Ints, Wholes
 
 # Where one table holds several runs, a name is the run's label, this, and the series' name.
 RUN_SEPARATOR = "\x1f"
@@ -16,7 +16,7 @@ class Column(NamedTuple):
     steps: Ints
     values: Floats
     times: Floats  # NaN where the log has none
-    positions: Ints  # never falling within a file, and comparable across its names: a record or row number
+    positions: Wholes  # never falling within a file, and comparable across its names: a record or row number
 
 
 class Start(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from esmon.logs.ledger import Contents
-from esmon.logs.trace import opened_at
+from esmon.logs.part import opened_at
 from esmon.vocabulary import role_of
 
 DATED = re.compile(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d|\d{4}-?\d\d-?\d\d[-_T]\d\d[-_:]?\d\d")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esmon.logs.trace import Mark, Part
+from esmon.logs.part import Mark, Part
 from esmon.vocabulary import role_of
 
 OWN_SUFFIX = ".esmon"  # of the event files that esmon writes for a job

@@ -1,4 +1,4 @@
-"""Restarts: which points of a log a later start has superseded.
+"""Finds the restarts in a log, and builds its series with what those mean for them.
 
 Steps fall for three reasons, and only the first is a restart:
 - training goes back to a checkpoint, or to its beginning;
@@ -6,31 +6,19 @@ Steps fall for three reasons, and only the first is a restart:
 - an evaluation is made by itself, between two spells of training or after the last.
 """
 
-from bisect import bisect_left
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from esmon.lineage import Lineage
+from esmon.logs.part import Mark, Part
 from esmon.logs.rivals import in_order
-from esmon.logs.trace import Mark, Part, Tapes, Trace
-from esmon.series import WALL_CLOCK, Flags, Ints, Series
+from esmon.logs.superseding import MOST_RESTARTS, Restart, superseded
+from esmon.logs.tapes import Tapes
+from esmon.logs.trace import Trace
+from esmon.series import NOT_SINCE_START, WALL_CLOCK, Series
 from esmon.vocabulary import role_of
 
-MOST_RESTARTS = 1000  # the latest reach into other series; any fall still supersedes its own series' points
 _BURST = 4  # points; two or three at once may be a model and its averaged copies
-_NOT_SINCE_START = "no evaluation since the job last started"
-_NEVER = np.iinfo(np.int64).max
-Cut = tuple[int, int]  # of so many first points, those from this step on are superseded
-
-
-class Restart(NamedTuple):
-    step: int
-    at: Mark
-    from_scratch: bool
-    reached: int | None  # about how far training had come; series beyond it are on another axis
-    previous: Mark | None  # training's last point before it
 
 
 class Timeline:
@@ -46,20 +34,17 @@ class Timeline:
 
     def series(self, name: str) -> Series:
         trace = self._trace(name)
-        is_training = role_of(name).is_training
-        bursts = 0 if is_training else self._bursts(trace)
+        bursts = 0 if role_of(name).is_training else self._bursts(trace)
         per_batch = bursts > 1 or self._is_per_batch(trace)
-        superseded = self._superseded(
-            trace, per_batch, None if per_batch or is_training else self._strays(trace)
-        )
+        gone = superseded(trace, self.restarts, self._training, per_batch)
         if self._abandoned:
-            superseded = np.ones(len(trace), bool)
+            gone = np.ones(len(trace), bool)
         doubt = "these look like a validation's batches" if bursts else self._doubt(trace)
-        if superseded is not None and superseded[-1]:
-            doubt = _NOT_SINCE_START
+        if gone is not None and gone[-1]:
+            doubt = NOT_SINCE_START
         clock = WALL_CLOCK if self._timed else str(self.parts[0].contents.path)
         columns = trace.steps, trace.values, trace.times, trace.moments
-        return Series(name, *columns, clock, superseded, doubt, per_batch).descending_from(trace.lineage)
+        return Series(name, *columns, clock, gone, doubt, per_batch).descending_from(trace.lineage)
 
     @cached_property
     def restarts(self) -> list[Restart]:
@@ -112,11 +97,11 @@ class Timeline:
     def _doubt(self, trace: Trace) -> str | None:
         """Why the series' last point may not speak for the job that is running now."""
         if self.restarts and trace.before(self.restarts[-1].at) == len(trace):
-            return _NOT_SINCE_START
+            return NOT_SINCE_START
         if len(self.parts) == 1:
             return None
         if trace.before(Mark(None, 0, max(part.beginning.moment for part in self.parts))) == len(trace):
-            return _NOT_SINCE_START
+            return NOT_SINCE_START
         if self.clash and trace.before(self.clash.until) > len(trace) - 3:
             return "two jobs write to this folder"
         # Keras buffers train/ and validation/ apart, so training may show that evaluations are yet to arrive.
@@ -175,75 +160,3 @@ class Timeline:
             # `epoch * n + batch` with too small an n: a true restart would have evaluated that step again.
             overlaps += until < len(other) and trace.steps[fall] <= other.steps[until - 1]
         return bool(returns >= 1 or overlaps >= 2) if is_training else bool(returns >= 2)
-
-    def _superseded(self, trace: Trace, per_batch: bool, strays: Flags | None) -> Flags | None:
-        if trace.always_rises and strays is None and not self.restarts:
-            return None
-        steps, cuts = trace.steps, self._cuts(trace, per_batch)
-        gone = np.zeros(len(trace), bool) if strays is None else strays
-        if not per_batch and role_of(trace.name).is_training:
-            # Many points at one step are an epoch's batches, and all count.
-            cuts += zip(trace.falls, steps[trace.falls].tolist(), strict=True)
-        elif not per_batch:
-            kept = np.flatnonzero(~gone)
-            gone[kept[:-1]] = _reached(steps[kept[:-1]], steps[kept[1:]])
-        if cuts:
-            cut = (trace.lineage or Lineage()).flags(tuple(cuts), lambda: _cut_off(steps, cuts))
-            gone[: len(cut)] |= cut
-        return gone if gone.any() else None
-
-    def _cuts(self, trace: Trace, per_batch: bool) -> list[Cut]:
-        cuts = []
-        for restart in self.restarts:
-            if not (older := self._older(trace, restart)):
-                continue
-            if restart.from_scratch:
-                cuts.append((older, -_NEVER))
-            elif not per_batch and (restart.reached is None or trace.steps[older - 1] <= restart.reached):
-                cuts.append((older, restart.step))
-        return cuts
-
-    def _older(self, trace: Trace, restart: Restart) -> int:
-        """How many points came before the restart. A new start may evaluate before it logs any training."""
-        older = trace.before(restart.at)
-        at = bisect_left(trace.falls, trace.before(restart.previous) if restart.previous else older)
-        return min([older, *trace.falls[at : at + 1]])
-
-    def _strays(self, trace: Trace) -> Flags | None:
-        """Evaluations at or before a step already evaluated, which no training went back for."""
-        training, steps = self._training, trace.steps
-        is_late = len(steps) > 2 and steps[-1] - steps[-2] == 1 < steps[-2] - steps[-3]
-        if not training or (trace.always_rises and not is_late):
-            return None
-        strays = np.zeros(len(trace), bool)
-        restarted = {trace.before(restart.at) for restart in self.restarts}
-        for fall in trace.falls[-MOST_RESTARTS:]:  # between spells: the next evaluations go on from before
-            resumes = np.flatnonzero(steps[fall : fall + 4] > steps[fall - 1])
-            if len(resumes) and steps[fall] < steps[fall - 1] and restarted.isdisjoint((fall, fall + 1)):
-                strays[fall : fall + resumes[0]] = True
-
-        # After the last training point, the first evaluation at a step is the regular one.
-        last = training.mark(len(training) - 1)
-        since_restart = max([trace.before(training.mark(0)), *restarted])  # sanity checks come before that
-        first = max(trace.before(last._replace(position=last.position + 1)) - 1, since_restart)
-        repeats_often = (np.diff(steps[since_restart + 1 : first + 1]) == 0).any()
-        reached = np.maximum.accumulate(steps[first:-1])
-        if is_late:  # Lightning's `validate` logs one step on from where `fit` left off
-            reached += 1
-        strays[first + 1 :] |= (
-            steps[first + 1 :] < reached if repeats_often else steps[first + 1 :] <= reached
-        )
-        return strays
-
-
-def _cut_off(steps: Ints, cuts: list[Cut]) -> Flags:
-    """Flags for the points up to the last cut."""
-    counts, first_steps = np.array(cuts).T
-    floors = np.full(counts.max(), _NEVER)
-    np.minimum.at(floors, counts - 1, first_steps)
-    return _reached(steps[: len(floors)], floors)
-
-
-def _reached(steps: Ints, floors: Ints) -> Flags:
-    """Which steps are at or above their own floor, or any later one."""
-    return steps >= np.minimum.accumulate(floors[::-1])[::-1]

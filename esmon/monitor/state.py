@@ -8,7 +8,6 @@ from esmon.judge.verdict import Finding, Standing, Verdict
 from esmon.monitor.history import is_seen
 from esmon.monitor.snapshot import State
 
-NOT_SINCE_START = "no evaluation since the job last started"
 NO_SIGN = "no sign of life"
 # The findings that explain a stop. The others would read as reasons against it.
 _CAUSES = ("diverged", "stuck", "lr_too_high", "overfitting", "lr_too_low", "underfitting")

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from esmon.logs.events.decoding import SINGLE_FORMATS, Scalar
 from esmon.logs.points import Column
-from esmon.series import Flags, Floats, Ints
+from esmon.series import Flags, Floats, Ints, Wholes
 
 # A point's label is the number of its name, shifted past two flags.
 DOUBLE = 1  # a float32 might not hold the value
@@ -42,7 +41,7 @@ class Rows(NamedTuple):
 
     offsets: Ints  # of the records
     labels: Ints
-    steps: Ints
+    steps: Wholes
     times: Floats
     values: Floats
 
@@ -69,7 +68,7 @@ class EventPoints:
         self._doubles = frozenset(np.bincount(doubles).nonzero()[0].tolist())
         self._values = rows.values if self._doubles else rows.values.astype(np.float32, copy=False)
         narrow = rows.steps.astype(np.int32)
-        self._steps: NDArray[np.signedinteger[Any]] = narrow if (narrow == rows.steps).all() else rows.steps
+        self._steps: Wholes = narrow if (narrow == rows.steps).all() else rows.steps
         self._times = rows.times
         self._first_position = first_position
         self._requests = 0
@@ -78,11 +77,12 @@ class EventPoints:
         number = self._names.numbers[name]
         indices = self._indices(number)
         values = self._values[indices]
+        is_early = self._first_position + len(self._numbers) < 2**31
         return Column(
             self._steps[indices].astype(np.int64, copy=False),
             values if number in self._doubles else values.astype(np.float32, copy=False),
             self._times[indices],
-            indices + self._first_position,
+            np.add(indices, self._first_position, dtype=np.int32 if is_early else np.int64, casting="unsafe"),
         )
 
     def followed_by(self, later: Self) -> Self | None:

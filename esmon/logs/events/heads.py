@@ -1,6 +1,6 @@
 """Reads the opening fields of many records at once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +8,17 @@ from numpy.typing import NDArray
 from esmon.logs.events.checksums import CHECKSUM, HEADER, at_every_byte
 from esmon.logs.events.decoding import BULKY, MEDIA, STEP, SUMMARY, TAG, VALUE, WALL_TIME
 from esmon.logs.events.stretches import Stretch
-from esmon.series import Flags, Floats, Ints
+from esmon.series import Flags, Floats, Ints, Wholes
 
 _TIME_END = HEADER + 9  # a key and a double
 _FIELD = 8  # bytes: room for a key, and a varint below 2**49
-Numbers = NDArray[np.signedinteger[Any]]  # 32 bits wide where that will do
 
 
 class Heads(NamedTuple):
     """A head is a time, and a step unless that is 0. The rest of a record's data is its body."""
 
     times: Floats
-    steps: Numbers
+    steps: Wholes
     ends: Ints  # of the bodies
     sizes: Ints  # of the bodies; not positive where the head is unusual
 
@@ -63,9 +62,9 @@ def _rows(stretch: Stretch, places: Ints, width: int) -> NDArray[np.uint8]:
     return items[np.minimum(places, len(items) - 1)].view(np.uint8).reshape(-1, width)
 
 
-def _keyed_numbers(fields: NDArray[np.uint8], wanted: Flags) -> tuple[Numbers, NDArray[np.uint8]]:
+def _keyed_numbers(fields: NDArray[np.uint8], wanted: Flags) -> tuple[Wholes, NDArray[np.uint8]]:
     """The varint after each wanted row's key, and their joint width: 9 if they do not fit. Others give 0."""
-    numbers: Numbers = np.zeros(len(fields), np.int32)
+    numbers: Wholes = np.zeros(len(fields), np.int32)
     going_on = wanted.view(np.uint8)
     widths = going_on.copy()
     for place in range(_FIELD - 1):

@@ -8,7 +8,7 @@ from esmon.series import Ints
 def read_plain(
     data: bytes, names: list[str], textual: set[str], separator: str, mark: DecimalMark | None
 ) -> tuple[Rows, dict[str, list[str]], int] | None:
-    """The plain numbers, the `textual` columns' cells, and the line count. None if any needs a closer look."""
+    """The plain numbers, the `textual` cells, and the line count. None if any needs a closer look."""
     if len(set(names)) < len(names) or textual == set(names) or b"\0" in data:
         return None
     # To polars a comment is a cell, a quote may span lines, and a point never groups thousands.

@@ -14,8 +14,8 @@ from esmon.monitor.live.judging import Judging, current
 from esmon.monitor.live.occupant import Occupant
 from esmon.monitor.live.respite import Respite
 from esmon.monitor.snapshot import RunSnapshot, State
-from esmon.monitor.state import NOT_SINCE_START, describe, finding_of
-from esmon.series import Run, Series
+from esmon.monitor.state import describe, finding_of
+from esmon.series import NOT_SINCE_START, Run, Series
 from esmon.settings import Rule
 
 

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from esmon.judge.verdict import Verdict
-from esmon.monitor.state import NOT_SINCE_START
 from esmon.monitor.uptime import pacemaker, uptime
-from esmon.series import Flags, Floats, Run, Series
+from esmon.series import NOT_SINCE_START, Flags, Floats, Run, Series
 
 
 @dataclass(frozen=True)
