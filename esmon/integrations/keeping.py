@@ -1,6 +1,7 @@
 """What the three callbacks share: their arguments, and one keeper for each spell of training."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -66,6 +67,13 @@ class Keeping:
         self._keeper, self._cuts, self._by_folder[keeper.logdir] = keeper, cuts, self
         self.best = self.checkpoint = None
         return keeper
+
+    def _placed_behind(self, callbacks: Sequence[Any], sets_weights: Callable[[Any], bool]) -> list[Any]:
+        """`callbacks`, with this one moved behind any that would overwrite the weights that it restores."""
+        if self not in callbacks:  # another calls it
+            return list(callbacks)
+        last = max(at for at, each in enumerate(callbacks) if each is self or sets_weights(each))
+        return [*(each for each in callbacks[: last + 1] if each is not self), self, *callbacks[last + 1 :]]
 
     def _leave_if_interrupted(self) -> None:
         """For a framework with no answer of its own to SIGTERM. Call it where no save is under way."""

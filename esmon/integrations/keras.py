@@ -5,8 +5,10 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from inspect import currentframe
 from io import BufferedWriter
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 from zipfile import BadZipFile
 
@@ -40,6 +42,8 @@ class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._is_starting = True
+        if callers := _calling_list():
+            callers.callbacks = self._placed_behind(callers.callbacks, _sets_weights)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._is_starting:  # only the first epoch's number tells a fresh start from a resumed one
@@ -149,6 +153,16 @@ class RateCuts:
             for optimizer in _optimizers_of(self._model):
                 vars(optimizer).pop("apply", None)
             self._model.make_train_function(force=True)
+
+
+def _calling_list() -> Any:
+    """The CallbackList of this `fit`, which Keras shows to no callback."""
+    owners = (frame.f_locals.get("self") for frame, _ in walk_stack(currentframe()))
+    return next((owner for owner in owners if isinstance(owner, keras.callbacks.CallbackList)), None)
+
+
+def _sets_weights(callback: keras.callbacks.Callback) -> bool:
+    return bool(getattr(callback, "restore_best_weights", False))
 
 
 def _scaled_apply(optimizer: Any, scale: float) -> Any:

@@ -47,6 +47,7 @@ class EsmonCallback(Keeping, Callback):
         self._has_started = True
         if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
+        trainer.callbacks = self._placed_behind(trainer.callbacks, _sets_weights)  # type: ignore[attr-defined]
         ranks = pytorch.ranks()
         sharding = DeepSpeedStrategy | FSDPStrategy | ModelParallelStrategy
         refuse_sharded(isinstance(trainer.strategy, sharding) or ranks.size != trainer.world_size)
@@ -80,10 +81,8 @@ class EsmonCallback(Keeping, Callback):
 
     def on_validation_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self._batches += 1
-        if self._keeper and self._batches == 1:
-            kinds = (kind.__name__ for each in trainer.callbacks for kind in type(each).__mro__)  # type: ignore[attr-defined]
-            if any("EMA" in name or "Averaging" in name for name in kinds):  # Lightning's, and others' alike
-                self._keeper.pin()
+        if self._keeper and self._batches == 1 and any(map(_sets_weights, trainer.callbacks)):  # type: ignore[attr-defined]
+            self._keeper.pin()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Sanity checks come before the keeper opens. A stop may bring a second look at the same weights.
@@ -168,6 +167,12 @@ class EsmonCallback(Keeping, Callback):
         if trainer.optimizers and (rate := trainer.optimizers[0].param_groups[0].get("lr")) is not None:
             values["train/lr"] = float(rate) * keeper.lr_scale
         keeper.log(step_of(trainer), values)
+
+
+def _sets_weights(callback: Callback) -> bool:
+    """As a validation or training ends. By name, to know Lightning's and others' alike."""
+    names = " ".join(kind.__name__ for kind in type(callback).__mro__)
+    return "Checkpoint" not in names and any(word in names for word in ("EMA", "Averaging", "ModelPruning"))
 
 
 def _state_of(keeper: Keeper) -> dict[str, Any]:

@@ -24,6 +24,10 @@ class Best:
         return math.isfinite(value) and (value < self.value if self.mode == "min" else value > self.value)
 
 
+class Misfit(EsmonError):
+    """Training has changed the model's layers, so that it cannot take a snapshot back."""
+
+
 class Weights(Protocol):
     """A framework's model. A snapshot is a copy of its weights on the host, which nothing changes again."""
 
@@ -33,7 +37,7 @@ class Weights(Protocol):
         """A snapshot of the model. Called on rank 0 alone."""
 
     def restore(self, snapshot: Any) -> None:
-        """Make the model equal to `snapshot`. Called on every rank; all but rank 0 are given None."""
+        """Make the model equal to `snapshot`, or raise Misfit. Every rank but rank 0 is given None."""
 
     def write(self, file: BufferedWriter, snapshot: Any, best: Best) -> None:
         """Write both together, so that no crash can part them. Called off the training thread."""

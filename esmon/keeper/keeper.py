@@ -13,7 +13,7 @@ from esmon.control.job import Job
 from esmon.control.messages import Request
 from esmon.errors import EsmonError
 from esmon.keeper.accord import Accord
-from esmon.keeper.best import Best, Weights, as_logged
+from esmon.keeper.best import Best, Misfit, Weights, as_logged
 from esmon.keeper.desk import Desk
 from esmon.keeper.ranks import ALONE, Ranks, on_first
 from esmon.keeper.workers import deaths_ignored
@@ -166,7 +166,7 @@ class Keeper:
             raise self.interruption
 
     def pin(self) -> None:
-        """Copy the weights now for the next `evaluated`, if an average stands in only during validation."""
+        """Copy the weights now for the next `evaluated`, if they may change as the validation ends."""
         if self._desk:
             self._desk.pin()
 
@@ -201,14 +201,20 @@ class Keeper:
             self._desk.scribe.wait()
 
     def restore(self) -> Best | None:
-        """Put the best weights back into every rank's model. With no finite evaluation there are none."""
+        """Put the best weights back into every rank's model. None: there are none, or they no longer fit."""
         desk = self._desk
         name = on_first(self._ranks, lambda: desk.checkpoint() if desk else None)
         self.checkpoint = self.logdir / name if name else None
-        if self.best:
+        if not self.best:
+            return None
+        try:
             self._weights.restore(desk.snapshot if desk else None)
-            if desk:
-                desk.job.restored(self.best.step, self.best.value)
+        except Misfit as misfit:
+            message = "esmon: not restored: the model has changed since the best weights in %s: %s"
+            logging.getLogger("esmon").warning(message, self.checkpoint, misfit)
+            return None
+        if desk:
+            desk.job.restored(self.best.step, self.best.value)
         return self.best
 
     def revalidated(self, values: Mapping[str, float]) -> None:

@@ -14,11 +14,13 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
 from esmon.errors import EsmonError
-from esmon.keeper.best import Best
+from esmon.keeper.best import Best, Misfit
 from esmon.keeper.ranks import ALONE, Ranks
+from esmon.keeper.renaming import rename, unparametrize
 
 T = TypeVar("T")
 _UNREADABLE = (OSError, EOFError, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError)
@@ -52,6 +54,7 @@ class TorchWeights:
     """A module that is whole on every rank. Pass it unwrapped, so that the file has its own names.
 
     The file loads with `weights_only=True`. It holds the weights under "model", beside Best's fields.
+    A weight that training goes on to prune or compile keeps the name that it had at the start.
     With `skip_frozen`, parameters that take no gradient are left out, as suits adapters on a large model.
     """
 
@@ -59,17 +62,30 @@ class TorchWeights:
         self, model: nn.Module, ranks: Ranks = ALONE, filename: str = "best.pt", skip_frozen: bool = False
     ) -> None:
         self.filename, self._model, self._ranks = filename, model, ranks
-        parameters = model.named_parameters(remove_duplicate=False) if skip_frozen else ()
-        self._frozen = {name for name, parameter in parameters if not parameter.requires_grad}
+        self._frozen = set(self._parameters()) if skip_frozen else set()
+        self._first_names = set(self._state())
 
     def copy(self) -> dict[str, Any]:
-        return to_host(self._state())
+        state = self._state()
+        for name in _unmade(state):
+            del state[name]
+        return rename(to_host(state), self._first_names)
 
     def restore(self, snapshot: dict[str, Any] | None) -> None:
-        # Rank 0's, buffers too, and a part at a time, so that the whole is never in transit at once.
+        names = self._ranks.share(list(snapshot or ()))
+        self._frozen.difference_update(names)
+        unparametrize(self._model, names)
         state = self._state()  # changed in place, to keep the versions that it carries
-        for name in state:
-            state[name] = self._ranks.share(None if snapshot is None else snapshot[name])
+        fitted = rename(dict(snapshot or {}), state)
+        if stranger := self._ranks.share(_stranger(fitted, state)):
+            raise Misfit(f"only one of the two has {stranger}")
+        own = self._parameters() | dict(self._model.named_buffers(remove_duplicate=False))
+        # Rank 0's, buffers too, and a part at a time, so that the whole is never in transit at once.
+        for name in self._ranks.share(list(fitted)):
+            part: Any = self._ranks.share(fitted.get(name))
+            if name in own and not is_lazy(own[name]) and state[name].shape != part.shape:  # it has grown
+                own[name].data = own[name].new_empty(part.shape)
+            state[name] = part
         self._model.load_state_dict(state, strict=not self._frozen)
 
     def write(self, file: BufferedWriter, snapshot: dict[str, Any], best: Best) -> None:
@@ -80,16 +96,32 @@ class TorchWeights:
             return self.checked(saved.pop("model")), Best(**saved)
 
     def checked(self, snapshot: dict[str, Any]) -> dict[str, Any]:
-        if strangers := snapshot.keys() ^ self._state().keys():
-            raise ValueError(f"it is another model's: only one of the two has {min(strangers)}")
+        self._frozen.difference_update(snapshot)
+        state = self._state()
+        if stranger := _stranger(rename(snapshot, state), state):
+            raise ValueError(f"it is another model's: only one of the two has {stranger}")
         return snapshot
+
+    def _parameters(self) -> dict[str, Tensor]:
+        return dict(self._model.named_parameters(remove_duplicate=False))
 
     def _state(self) -> dict[str, Any]:
         state = self._model.state_dict()
-        for name in list(state) if self._frozen else ():
-            if not self._frozen.isdisjoint(accumulate(name.split("."), "{}.{}".format)):
-                del state[name]  # also what a quantised weight files under its name
+        if self._frozen:  # training may thaw some
+            self._frozen -= {name for name, part in self._parameters().items() if part.requires_grad}
+            for name in list(state):
+                if not self._frozen.isdisjoint(accumulate(name.split("."), "{}.{}".format)):
+                    del state[name]  # also what a quantised weight files under its name
         return state
+
+
+def _unmade(state: Mapping[str, Any]) -> set[str]:
+    """The weights of lazy layers that have never run."""
+    return {name for name, part in state.items() if is_lazy(part)}
+
+
+def _stranger(snapshot: Mapping[str, Any], state: Mapping[str, Any]) -> str | None:
+    return min((snapshot.keys() ^ state.keys()) - _unmade(state), default=None)
 
 
 class RateCuts:

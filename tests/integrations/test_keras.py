@@ -131,6 +131,12 @@ def test_the_best_is_the_average_that_was_validated(tmp_path):
     assert abs(weight(model) - 12) == pytest.approx(callback.best.value)
 
 
+def test_a_later_early_stopping_does_not_overwrite_the_best(tmp_path):
+    stopper = keras.callbacks.EarlyStopping("loss", restore_best_weights=True)
+    fit(model := walker(), EsmonCallback(tmp_path), stopper, epochs=4)
+    assert (weight(model), ending_of(tmp_path)) == (12, ("finished", 3, 2))
+
+
 def test_a_fit_that_starts_past_its_last_epoch_supersedes_nothing(tmp_path, audit):
     fit(model := walker(), EsmonCallback(tmp_path))
     fit(model, EsmonCallback(tmp_path), epochs=2, initial_epoch=8)

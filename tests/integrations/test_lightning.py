@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 import torch
 from jobs import asking, cutting, ending_of, logged, mail_of, preempt, raising, the_run, wait_for
-from lightning.pytorch.callbacks import ModelCheckpoint, WeightAveraging
+from lightning.pytorch.callbacks import ModelCheckpoint, ModelPruning, WeightAveraging
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from stage import is_running
 from torch.utils.data import DataLoader
@@ -214,9 +214,33 @@ def test_steps_are_lightnings_under_accumulation(tmp_path, audit):
     assert the_run(audit(tmp_path)) == ("val_loss", 8, 11)
 
 
-def test_the_best_is_the_average_that_was_validated(tmp_path):
-    fit_lightning(tmp_path, model := Walker(), WeightAveraging(), callback := EsmonCallback(), logger=False)
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_best_is_the_average_that_was_validated(tmp_path, order):
+    callbacks = [WeightAveraging(), callback := EsmonCallback()][::order]
+    fit_lightning(tmp_path, model := Walker(), *callbacks, logger=False)
     assert (callback.best.step, model.w.item()) == (23, 12.5)  # the mean of 1 to 24
+
+
+@pytest.mark.parametrize("after_validation", [False, True])
+def test_a_pruned_model_ends_on_its_best_as_it_was_validated(tmp_path, after_validation):
+    """The best is in the third epoch, after two of these have been pruned."""
+    model = Walker()
+    model.layer = torch.nn.Linear(6, 1, bias=False)
+    model.layer.weight.data = torch.arange(1.0, 7)[None]
+    options = {"use_lottery_ticket_hypothesis": False, "prune_on_train_epoch_end": not after_validation}
+    pruning, callback = ModelPruning("l1_unstructured", amount=1, **options), EsmonCallback()
+    fit_lightning(tmp_path, model, pruning, callback, logger=False, max_epochs=5)
+    saved = torch.load(callback.checkpoint, weights_only=True)["model"]
+    assert model.layer.weight.tolist() == saved["layer.weight"].tolist() == [[0, 0, 3, 4, 5, 6]]
+    assert (model.w, ending_of(tmp_path)) == (12, ("finished", 19, 11))
+
+
+def test_a_model_that_gained_a_layer_keeps_its_best_and_claims_no_restore(tmp_path, caplog):
+    model = Walker({14: lambda: model.add_module("late", torch.nn.Linear(1, 1))})
+    fit_lightning(tmp_path, model, callback := EsmonCallback(), logger=False, max_epochs=4)
+    assert (model.w, callback.best, ending_of(tmp_path)) == (16, None, ("finished", 15, None))
+    assert torch.load(callback.checkpoint, weights_only=True)["model"] == {"w": 12}
+    assert "not restored" in caplog.text and "late.bias" in caplog.text
 
 
 def test_a_folder_that_is_not_on_a_file_system_is_refused(tmp_path):
