@@ -73,7 +73,8 @@ def run(given: Namespace) -> None:
 
     best = final.recipe
     found = ["--lr", f"{best.lr:g}", "--weight-decay", f"{best.weight_decay:g}", "--epochs", str(epochs)]
-    again = _words(replace(chosen, batch_size=best.batch_size), flags)
+    in_force = {name: value for name, value in flags.items() if value is not False}
+    again = _words(replace(chosen, batch_size=best.batch_size), in_force)
     launcher = "esmon" if ranks.size == 1 else f"torchrun --nproc-per-node {ranks.size} -m esmon"
     say("", *_table(stages), "")
     say(f"final model: {figures({final.metric: final.best, **final.test})}")
@@ -82,10 +83,10 @@ def run(given: Namespace) -> None:
 
 
 def _words(chosen: TrainingOptions, flags: Mapping[str, object]) -> list[str]:
-    """The command line that gives these options and rule flags."""
+    """These options and rule flags as words. `tune.plan` holds them, so others would refuse a resume."""
     defaults, words = vars(TrainingOptions()), []
     for name, given in {**vars(chosen), **flags}.items():
-        if given != defaults.get(name, False):
+        if given != defaults.get(name):
             for value in given if isinstance(given, list) else [given]:
                 words += [flag(name)] if value is True else [flag(name), str(value)]
     return words

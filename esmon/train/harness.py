@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ class Result:
     stopped: bool  # by a request or the rule, not for want of epochs
     reason: str | None
     metric: str
-    best_step: int | None  # None when no evaluation was finite, and so nothing was restored
+    best_step: int | None  # None when nothing was restored, as when no evaluation was finite
     best_value: float | None
     last_step: int
     checkpoint: Path | None  # None when there is no best, or the disk refused it
@@ -148,7 +148,7 @@ def fit(
             weights_of(learner.model, loss_fn, ranks),
             metric=metric,
             mode=mode,
-            rule=rule,
+            rule=rule and replace(rule, metric=None),  # which may lack the "val/"
             planned_steps=course.planned_steps,
             resume=resume,
             step=course.step if is_resumed else None,

@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from esmon.control.mailbox import Mailbox
 from esmon.errors import EsmonError
 from esmon.train import Task
+from esmon.train.harness import described
 from esmon.train.recipe import Recipe
 from esmon.train.trials import Trial
 from esmon.train.tuning import search
@@ -117,6 +118,13 @@ def test_a_search_resumes_tests_once_and_ends_with_a_command_that_gives_its_mode
 
     assert esmon(*shlex.split(out.splitlines()[-1])[1:])[0] == 0
     assert logged(folder / "again", "val/loss") == logged(folder / "final", "val/loss")
+
+
+def test_a_plan_of_the_first_release_resumes(tmp_path, esmon, spied):
+    options = "--task spied:task --metric loss --patience 1 --test-is-validation False --epochs 2"
+    (tmp_path / "tune.plan").write_bytes(described({"format": 1, "options": options, "ranks": "1"}))
+    status, out, _ = esmon("tune", tmp_path, *options.replace(" False", "=false").split())
+    assert status == 0 and out.endswith("--metric loss --patience 1\n")
 
 
 def test_a_trial_made_by_another_recipe_is_not_taken_for_this_one(tmp_path, esmon, spied):
