@@ -139,6 +139,27 @@ def test_json_rows_without_a_training_loss_hold_validation(tmp_path, audit):
     assert (run["metric"], run["evaluations"]) == ("mIoU", 2)
 
 
+@pytest.mark.parametrize("text", ["\ud83d", "caf\udce9.png"], ids=["a cut emoji", "a Latin-1 file name"])
+def test_a_json_row_with_a_lone_surrogate_is_read(tmp_path, text):
+    rows = [{"step": step, "val_loss": 3 - step, "sample": text} for step in (1, 2)]
+    library = saved(tmp_path, "".join(json.dumps(row) + "\n" for row in rows), "log.jsonl")
+    assert current(library.runs[tmp_path.name], "val_loss") == [(1, 2), (2, 1)]
+    assert not library.problems
+
+
+def test_json_rows_of_many_shapes_keep_their_order(tmp_path):
+    rows = [
+        {"step": 1, "loss": 5, "phase": "train"},
+        {"phase": "val", "loss": 4, "step": 1},
+        {"step": 2, "loss": None, "phase": "train"},
+        {"loss": "2", "extra": [], "step": 3, "phase": "train"},
+        {"step": 4, "loss": 1, "phase": "train"},
+    ]
+    [run] = saved(tmp_path, "".join(json.dumps(row) + "\n" for row in rows), "log.jsonl").runs.values()
+    assert current(run, "train/loss") == [(1, 5), (3, 2), (4, 1)]
+    assert current(run, "val/loss") == [(1, 4)]
+
+
 def test_mmcv_names_the_split_in_each_row(tmp_path):
     rows = [{"env_info": "Linux"}]
     for epoch in (1, 2):

@@ -1,5 +1,6 @@
 """Logs kept as JSON objects, one a line."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -41,9 +42,12 @@ class JsonLines:
 def record_in(line: str) -> Record | None:
     """The line's object, with nested keys joined by slashes."""
     try:
-        found = jiter.from_json(line.encode())
+        try:
+            found = jiter.from_json(line.encode())
+        except ValueError:  # it refuses lone surrogates, which Python writes for a file name or a cut emoji
+            found = json.loads(line)
         return flattened(found) if isinstance(found, dict) else None
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
@@ -68,7 +72,7 @@ def flattened(record: Record, depth: int = 1) -> Record:
 
 
 def rows_of(records: Iterable[Record]) -> Rows:
-    """A log's rows are of a few shapes, and those of one shape are taken a column at a time."""
+    """Most logs' rows are of a few shapes, and those of one shape are taken a column at a time."""
     shapes: dict[tuple[str, ...], tuple[list[int], list[object]]] = defaultdict(lambda: ([], []))
     count = 0
     for count, record in enumerate(records, 1):
@@ -76,23 +80,22 @@ def rows_of(records: Iterable[Record]) -> Rows:
         rows.append(count - 1)
         values += record.values()
 
-    numbers: dict[str, list[Cells]] = defaultdict(list)
-    labels: dict[str, dict[int, str]] = defaultdict(dict)
+    columns: dict[str, tuple[list[Ints], list[object]]] = defaultdict(lambda: ([], []))
     for names, (rows, values) in shapes.items():
         at = np.array(rows)
         for place, name in enumerate(names):
-            column = values[place :: len(names)]
-            if is_label(name):
-                texts = {row: str(v) for row, v in zip(rows, column, strict=True) if isinstance(v, str | int)}
-                if texts:
-                    labels[name].update(texts)
-            if found := _cells(name, at, column):
-                numbers[name].append(found)
-    return Rows(
-        count,
-        {name: _in_order(parts) for name, parts in numbers.items()},
-        {name: [texts.get(row, "") for row in range(count)] for name, texts in labels.items()},
-    )
+            shares, column = columns[name]
+            shares.append(at)
+            column += values[place :: len(names)]
+
+    numbers, labels = {}, {}
+    for name, (shares, column) in columns.items():
+        at = np.concatenate(shares) if len(shares) > 1 else shares[0]
+        if found := _cells(name, at, column):
+            numbers[name] = _in_order(found) if len(shares) > 1 else found
+        if is_label(name) and (texts := _texts(at, column)):
+            labels[name] = [texts.get(row, "") for row in range(count)]
+    return Rows(count, numbers, labels)
 
 
 def _cells(name: str, rows: Ints, column: Sequence[object]) -> Cells | None:
@@ -105,12 +108,14 @@ def _cells(name: str, rows: Ints, column: Sequence[object]) -> Cells | None:
     return Cells(rows[list(found)], np.array(list(found.values()))) if found else None
 
 
-def _in_order(parts: list[Cells]) -> Cells:
-    if len(parts) == 1:
-        return parts[0]
-    rows, values = map(np.concatenate, zip(*parts, strict=True))
-    order = rows.argsort(kind="stable")
-    return Cells(rows[order], values[order])
+def _texts(rows: Ints, column: Sequence[object]) -> dict[int, str]:
+    pairs = zip(rows.tolist(), column, strict=True)
+    return {row: str(value) for row, value in pairs if isinstance(value, str | int)}
+
+
+def _in_order(found: Cells) -> Cells:
+    order = found.rows.argsort(kind="stable")
+    return Cells(found.rows[order], found.values[order])
 
 
 def _number(name: str, value: object) -> float | None:
