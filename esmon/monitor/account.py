@@ -11,7 +11,7 @@ from esmon.judge import judge
 from esmon.judge.curves import logged_by, shares_axis
 from esmon.judge.verdict import Point, Verdict
 from esmon.monitor.declared import declared_by
-from esmon.monitor.uptime import uptime
+from esmon.monitor.uptime import pacemaker, uptime
 from esmon.series import Run, Series
 from esmon.settings import Rule
 from esmon.vocabulary import role_of
@@ -114,16 +114,22 @@ def _efforts(
         return Effort(), Effort()
     first, last = min(each.steps.item(0) for each in curves), max(each.steps.item(-1) for each in curves)
     stop = min(verdict.stop.step, last) if verdict.stop else last
-    clock = uptime(run, verdict)
+    spent, saved = Effort(last - min(first, 0)), Effort(last - stop)
+    if not (clock := uptime(run, verdict)):
+        return spent, saved
 
-    def seconds_to(step: int) -> float | None:
-        timed = (each for each in curves if clock and each.clock == clock.clock)
-        times = [each.times.item(n - 1) for each in timed if (n := each.steps.searchsorted(step, "right"))]
-        return clock.at(max(times)) if clock and times and all(map(math.isfinite, times)) else None
+    def seconds_to(step: int) -> float:
+        counts = ((each, int(each.steps.searchsorted(step, "right"))) for each in curves)
+        seconds = [clock.at(each, count - 1) for each, count in counts if count and each.clock == clock.clock]
+        return max(seconds) if seconds and all(map(math.isfinite, seconds)) else math.nan
 
-    whole, until_stop = seconds_to(last) or None, seconds_to(stop)
-    after = None if whole is None or until_stop is None else max(0.0, whole - until_stop)
-    return Effort(last - min(first, 0), whole), Effort(last - stop, after)
+    end, until_stop, earlier_jobs = seconds_to(last), seconds_to(stop), 0.0
+    if (pace := pacemaker(run, verdict)) and pace.superseded is not None:  # the folder may have been reused
+        earlier_jobs = clock.at(pace, int(pace.superseded.argmin())) - clock.at(pace, 0)
+    if end > earlier_jobs:
+        spent = spent._replace(seconds=end - earlier_jobs)
+        saved = saved if math.isnan(until_stop) else saved._replace(seconds=max(0.0, end - until_stop))
+    return spent, saved
 
 
 def _test_scores(
