@@ -199,6 +199,13 @@ def test_evaluations_within_one_epoch_take_the_step_that_training_has_reached(tm
     assert current(run, "val/mIoU") == [(50, 50), (100, 100)]
 
 
+@pytest.mark.parametrize("zeros", [0, 3, 6, 9])
+def test_timestamps_in_finer_units_become_seconds(tmp_path, zeros):
+    rows = "".join(f"{step},1,{(1_700_000_000 + 60 * step) * 10**zeros}\n" for step in (0, 1))
+    [run] = saved(tmp_path, "step,loss,timestamp\n" + rows).runs.values()
+    assert run.series["loss"].times.tolist() == [1_700_000_000, 1_700_000_060]
+
+
 def test_numbers_under_a_labels_heading_are_points(tmp_path):
     [run] = saved(tmp_path, "epoch,loss,metric\n0,2,0.25\n1,1,0.5\n").runs.values()
     assert (current(run, "metric"), current(run, "loss")) == ([(0, 0.25), (1, 0.5)], [(0, 2), (1, 1)])

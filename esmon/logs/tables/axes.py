@@ -14,6 +14,7 @@ from esmon.series import Flags, Floats, Ints
 from esmon.vocabulary import role_of, split_named
 
 SETTING = "config/"  # Ray repeats a trial's settings in every row
+_FAR_FUTURE = 1e11  # as seconds, the year 5138; as milliseconds, 1973
 _WANDB_BAND = re.compile(r"__(MIN|MAX)$")
 
 
@@ -112,7 +113,7 @@ class Axes:
                 if key == "time":  # as often a duration as a clock
                     self._check(key, axes[key], "step", Cells(np.arange(len(steps)), steps.astype(float)))
                 times = np.full(len(steps), np.nan) if times is None else times
-                times[axes[key].rows] = axes[key].values
+                times[axes[key].rows] = _in_seconds(axes[key].values)
         return times
 
     def _check(self, key: str, cells: Cells, guide_key: str, guide: Cells, must_rise: bool = False) -> None:
@@ -125,6 +126,14 @@ class Axes:
             if (falls & (np.diff(guide.values[theirs], prepend=last[1]) > 0)).any():
                 raise WrongAxis(self._unfit | {key})
             self._last_pair[key, guide_key] = cells.values[ours[-1]], guide.values[theirs[-1]]
+
+
+def _in_seconds(times: Floats) -> Floats:
+    """Timestamps also come in milli-, micro- and nanoseconds."""
+    for _ in range(3):
+        if (finer := times > _FAR_FUTURE).any():
+            times = np.where(finer, times / 1000, times)
+    return times
 
 
 def _has_step(row: int, axes: Mapping[str, Cells]) -> bool:
