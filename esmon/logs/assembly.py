@@ -7,6 +7,7 @@ from esmon.logs.hyperparameters import Hyperparameters
 from esmon.logs.layout import Files, Layout
 from esmon.logs.part import Part
 from esmon.logs.plans import TRAINER_EPOCH, Plan, epoch_plan, trainer_plan
+from esmon.logs.reuse import abandon_earlier
 from esmon.logs.rivals import by_writer
 from esmon.logs.tapes import Tapes
 from esmon.logs.timeline import Timeline
@@ -50,10 +51,13 @@ def assemble(name: str, layout: Layout, files: Files, memory: Memory | None = No
         [Part(files[member.path], member.tags(files[member.path])) for member in members]
         for members in (layout.events, layout.tables)
     )
-    timelines = [Timeline(parts, True, memory.tapes) for parts in by_writer(events) if parts]
-    began = (timelines[0].began_afresh if timelines and tables else None) or 0
-    timelines += [Timeline([table], False, memory.tapes, table.contents.modified < began) for table in tables]
-    main, series = next((t for t in timelines if t.names), timelines[0]), _LazySeries(timelines)
+    of_events = [Timeline(parts, True, memory.tapes) for parts in by_writer(events) if parts]
+    of_tables = [Timeline([table], False, memory.tapes) for table in tables]
+    if of_events:
+        abandon_earlier(of_events[0], of_tables)
+    timelines = of_events + of_tables
+    main = next((each for each in timelines if each.names and not each.abandoned), timelines[0])
+    series = _LazySeries(timelines)
     parts = [part for timeline in timelines for part in timeline.parts]
     sizes = [(name, part.contents.counts[tag]) for part in parts for name, tag in part.tags.items()]
 

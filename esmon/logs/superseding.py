@@ -69,6 +69,7 @@ def _strays(trace: Trace, restarts: list[Restart], training: Trace) -> Flags | N
     """Evaluations at or before a step already evaluated, which no training went back for."""
     steps = trace.steps
     is_late = len(steps) > 2 and steps[-1] - steps[-2] == 1 < steps[-2] - steps[-3]
+    is_late = is_late and training.steps[-1] < steps[-1]  # else training really took that one more step
     if trace.always_rises and not is_late:
         return None
     strays = np.zeros(len(trace), bool)

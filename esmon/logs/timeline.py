@@ -15,7 +15,7 @@ from esmon.logs.rivals import in_order
 from esmon.logs.superseding import MOST_RESTARTS, Restart, superseded
 from esmon.logs.tapes import Tapes
 from esmon.logs.trace import Trace
-from esmon.series import NOT_SINCE_START, WALL_CLOCK, Series
+from esmon.series import NOT_SINCE_START, WALL_CLOCK, Floats, Series
 from esmon.vocabulary import role_of
 
 _BURST = 4  # points; two or three at once may be a model and its averaged copies
@@ -24,9 +24,8 @@ _BURST = 4  # points; two or three at once may be a model and its averaged copie
 class Timeline:
     """Files that share a clock: a run's event files, or one table."""
 
-    def __init__(self, parts: list[Part], timed: bool, tapes: Tapes, abandoned: bool = False) -> None:
-        """`abandoned`: a later job has started afresh in other files."""
-        self._abandoned = abandoned
+    def __init__(self, parts: list[Part], timed: bool, tapes: Tapes) -> None:
+        self.abandoned = False  # a later job has started afresh in other files
         self.parts, self.clash = in_order(parts)
         self.names = {name: None for part in self.parts for name in part.tags}
         self._timed, self._tapes = timed, tapes
@@ -37,7 +36,7 @@ class Timeline:
         bursts = 0 if role_of(name).is_training else self._bursts(trace)
         per_batch = bursts > 1 or self._is_per_batch(trace)
         gone = superseded(trace, self.restarts, self._training, per_batch)
-        if self._abandoned:
+        if self.abandoned:
             gone = np.ones(len(trace), bool)
         doubt = "these look like a validation's batches" if bursts else self._doubt(trace)
         if gone is not None and gone[-1]:
@@ -64,13 +63,21 @@ class Timeline:
         return sorted(found, key=lambda restart: restart.at.moment)
 
     @property
-    def began_afresh(self) -> float | None:
-        """When these event files began, if they hold a whole job: from its first steps, with validation."""
+    def is_whole_job(self) -> bool:
+        """Whether it holds training from its first steps, with validation."""
         training = self._training
         if not training or len(training) < 2 or not self._validation:
-            return None
+            return False
         first, second = training.steps[:2]
-        return self.parts[0].opened if first <= second - first else None
+        return bool(first <= second - first)
+
+    @property
+    def modified(self) -> float:
+        return max(part.contents.modified for part in self.parts)
+
+    def values(self, name: str) -> Floats:
+        """As logged, superseded or not."""
+        return self._trace(name).values
 
     def _trace(self, name: str) -> Trace:
         if name not in self._traces:

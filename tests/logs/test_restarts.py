@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from runs import current, only_run, read
 
+from esmon.judge import judge
 from esmon.logs.library import Library
 from esmon.logs.writer import EventWriter
+from esmon.settings import Rule
 
 
 class Job:
@@ -259,3 +261,30 @@ def test_a_table_appended_to_after_a_resume(tmp_path):
     rows = "step,loss,val_loss\n1,1,\n2,1,4\n3,1,\n4,1,0.5\n5,1,\n3,1,\n"
     (tmp_path / "log.csv").write_text(rows)
     assert current(only_run(tmp_path), "val_loss") == [(2, 4)]
+
+
+@pytest.mark.parametrize(("last_trained", "last_evaluation"), [(16, (16, 2)), (17, (17, 1))])
+def test_an_evaluation_one_step_on_counts_if_training_took_that_step(job, last_trained, last_evaluation):
+    job.epochs([8, 12, 16], [4, 3, 2]).log(last_trained, loss=1).log(17, val_loss=1)
+    assert job.evaluations[-1] == last_evaluation
+
+
+@pytest.mark.parametrize(
+    ("table", "seconds_later", "metric", "best"),
+    [
+        ([0.9, 0.8], 3600, "log/val_loss", 0.8),  # another job
+        ([0.9, 0.8], 30, "val_loss", 0.125),  # both were copied at once
+        ([0.5, 0.25, 0.12], 3600, "val_loss", 0.125),  # saved from the events, rounded
+        ([50, 25, 12.5], 3600, "val_loss", 0.125),
+    ],
+)
+def test_a_later_jobs_table_supersedes_old_events_but_a_copy_does_not(
+    job, table, seconds_later, metric, best
+):
+    job.epochs([1, 2, 3], [0.5, 0.25, 0.125])
+    path = job.folder / "log.csv"
+    path.write_text("epoch,loss,val_loss\n" + "".join(f"{n},1,{value}\n" for n, value in enumerate(table)))
+    os.utime(job.folder / job.name, (job.now,) * 2)
+    os.utime(path, (job.now + seconds_later,) * 2)
+    verdict = judge(job.run, Rule())
+    assert (verdict.metric.name, verdict.best.value) == (metric, best)
