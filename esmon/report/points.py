@@ -8,7 +8,7 @@ import polars
 from esmon.report.text import printable
 from esmon.series import Run, Series
 
-_ROWS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1 << 16
 Piece = tuple[str, Series, slice]  # a run's name, and some of one of its series
 
 

@@ -1,6 +1,7 @@
 """Numbers as people, spreadsheets and print statements write them."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal
 from unicodedata import normalize
@@ -63,7 +64,7 @@ def is_number(text: str) -> bool:
         return False
 
 
-def decimal_mark(texts: list[str]) -> DecimalMark | None:
+def decimal_mark(texts: Iterable[str]) -> DecimalMark | None:
     """The mark that the first telling cell shows: `0,5` tells, and `1,234` does not."""
     for text in map(str.strip, texts):
         if _DECIMAL[","].fullmatch(text) and not _GROUPED["."].fullmatch(text):

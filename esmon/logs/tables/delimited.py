@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -74,10 +75,10 @@ class Delimited:
                     continue
             if "\0\0" in line:
                 self._complain(at, "holds zero bytes, and is left out")
-            elif any(map(str.strip, row[len(self._names) :])):
+            elif (spare := len(row) - len(self._names)) > 0 and any(map(str.strip, row[-spare:])):
                 self._complain(at, f"has {len(row)} cells under {len(self._names)} headings, and is left out")
             else:
-                table.append(row + [""] * (len(self._names) - len(row)))
+                table.append(row + [""] * -spare if spare < 0 else row)
                 lines.append(at)
         yield from self._rows(table, lines)
 
@@ -105,7 +106,7 @@ class Delimited:
         if not table:
             return
         self._recent = (self._recent + table[-_RECENT_ROWS:])[-_RECENT_ROWS:]
-        self._mark = self._mark or cells.decimal_mark([cell for row in table[:1000] for cell in row])
+        self._mark = self._mark or cells.decimal_mark(chain.from_iterable(table[:1000]))
         columns = list(zip(*table, strict=False))
         rows = Rows(len(table), {}, {})
         faults: dict[str, list[int]] = {}
@@ -154,12 +155,12 @@ class Delimited:
         """The numbers in a column, and the rows that hold something else."""
         key = key_of(name)
         read = cells.step if key in STEPS else cells.moment if key in TIMES else cells.number
-        filled = [row for row, text in enumerate(texts) if text]
+        filled = list(compress(range(len(texts)), texts))
         with suppress(ValueError):
-            plain = [texts[row] for row in filled]
+            plain = list(filter(None, texts))
             if self._mark == ",":  # a point then groups thousands, and must not pass
                 plain = [text.replace(".", "?").replace(",", ".") for text in plain]
-            return Cells(np.array(filled, np.int64), np.array(list(map(float, plain)), np.float64)), []
+            return Cells(np.array(filled, np.int64), np.fromiter(map(float, plain), np.float64)), []
         self._textual.add(name)
         values, words = {}, set()
         for text in set(texts):

@@ -78,7 +78,7 @@ class TableReader:
                 break
             head = longer
         lines = head.splitlines(keepends=True)[:MOST_TITLE_LINES]
-        texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
+        texts = [line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n") for line in lines]
         is_json = any(text.lstrip().startswith(("{", "[{")) for text in texts[:5])
         if is_json and are_log(texts):
             self._format, self.passed_over = JsonLines(self._complain), None
