@@ -82,13 +82,14 @@ def main():
     parser.add_argument("names", nargs="*", default=list(WORKLOADS), metavar="WORKLOAD")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     headings = ["Workload", "audit --json", "Peer", "Speed-up", *COMMANDS, "watch, to load"]
     print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
     for name in options.names:
         with tempfile.TemporaryDirectory() as scratch:
             make(name, Path(scratch), options.seed, options.scale)
+            os.sync()  # else the kernel writes the logs out during the first turns
             print("|", " | ".join(row(name, scratch, options.repeats)), "|", flush=True)
 
 
