@@ -48,7 +48,8 @@ class Monitor:
         if self.poll is None:
             from esmon.monitor.live.hints import Hints
 
-            hints = Hints(self.paths, orders.wake)
+            with suppress(OSError):  # other programs have used up the inotify instances
+                hints = Hints(self.paths, orders.wake)
         try:
             while not orders.closed.is_set():
                 orders.wake.clear()
