@@ -30,7 +30,7 @@ class Growing:
                 array, old = np.empty(max(end + end // 4, expected), kind), array
                 array[:start] = old[:start]
                 self._arrays[at] = array  # only now, as another thread may be taking a view
-            if len(new):
+            if len(new):  # a mirrored array may refuse even an empty write
                 array[start:end] = new
         self.length = end
 

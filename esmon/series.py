@@ -76,9 +76,7 @@ class Run:
 
     name: str  # readable, and unique among the runs read together
     path: Path  # its folder, or its file where several runs share a folder
-    series: Mapping[
-        str, Series
-    ]  # may build a series when it is first asked for, so ask only for those needed
+    series: Mapping[str, Series]  # may build a series when it is first asked for, so ask for few
     points: int
     progress: int = 0  # the points that show training going on: not test scores or closing summaries
     restarts: tuple[int, ...] = ()  # the steps from which training started again
@@ -90,6 +88,10 @@ class Run:
     files: tuple[Path, ...] = ()
     modified: float | None = None  # the file system's time of the last write; for display only
     problems: tuple["Problem", ...] = ()  # between its files
+
+    def current(self, name: str | None) -> Series | None:
+        """The current points of a series, if it is there and has any."""
+        return (self.series[name].current or None) if name and name in self.series else None
 
 
 class Problem(NamedTuple):

@@ -30,13 +30,13 @@ class _Handler:
 
     def __init__(self, numbers: Iterable[int]) -> None:
         self._is_released = False
-        self._replaced = {number: _in_force(number) for number in numbers if _is_main_thread()}
+        self._replaced = {number: _in_force(number) for number in numbers if is_main_thread()}
         for number in self._replaced:
             signal.signal(number, self)
 
     def release(self) -> None:
         self._is_released = True
-        for number in self._replaced if _is_main_thread() else ():
+        for number in self._replaced if is_main_thread() else ():
             if self._is_installed(number):
                 signal.signal(number, _in_force(number))
 
@@ -116,7 +116,7 @@ def _in_force(number: int) -> "signal._HANDLER":
     return handler
 
 
-def _is_main_thread() -> bool:
+def is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 

@@ -82,7 +82,7 @@ class Curve:
 @cache
 def _windows(bits: int) -> tuple[Ints, Floats, Floats, Floats]:
     """For runs of under 2**bits evaluations: each line's start, middle and width, and the spread of its x."""
-    seen = np.arange(1, 2**bits)
+    seen = counting(2**bits - 1)
     start = np.maximum(seen - np.maximum(LEAST_WINDOW, seen // WINDOW_SHARE), 0)
     width = (seen - start).astype(float)
     return start, seen - (width - 1) / 2, width, width * (width * width - 1) / 12

@@ -15,7 +15,7 @@ class Evidence:
     def __init__(self, run: Run, metric: Metric | None, cast: Cast, declared: Declared) -> None:
         self._run, self._cast, self._metric, self.declared = run, cast, metric, declared
         self.planned_steps = declared.planned_steps or run.planned_steps
-        self.training = self._series(cast.training_loss)
+        self.training = run.current(cast.training_loss)
         self.judged = self._curve(metric.name, metric.mode) if metric else None
         self.loss = self._companion(cast.validation_loss)
         self._trained: dict[bytes, Floats] = {}
@@ -37,7 +37,7 @@ class Evidence:
 
     @property
     def rate(self) -> Series | None:
-        return self._series(self._cast.learning_rate)
+        return self._run.current(self._cast.learning_rate)
 
     def trained(self, curve: Curve) -> Floats | None:
         """The training loss at each of the curve's evaluations."""
@@ -52,8 +52,4 @@ class Evidence:
         return self._curve(name, mode) if name and (mode := role_of(name).mode) else None
 
     def _curve(self, name: str, mode: Mode) -> Curve | None:
-        return Curve(series, mode) if (series := self._series(name)) else None
-
-    def _series(self, name: str | None) -> Series | None:
-        """None rather than empty."""
-        return (self._run.series[name].current or None) if name else None
+        return Curve(series, mode) if (series := self._run.current(name)) else None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from esmon.control.signals import FATAL
+from esmon.control.signals import FATAL, is_main_thread
 
 Start = Callable[[int], None]  # a `worker_init_fn`
 
@@ -21,7 +21,7 @@ def shielded(own_start: Start | None) -> Start:
 def deaths_ignored() -> Iterator[None]:
     """When a worker dies, torch raises in the main thread, whatever that is doing."""
     handler = signal.getsignal(signal.SIGCHLD)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+    if not callable(handler) or not is_main_thread():
         yield
         return
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -149,7 +149,7 @@ def _list(folder: Path) -> _Listing:
                 elif is_event_file(name) or (name.lower().endswith(TABLE_SUFFIXES) and name not in SETTINGS):
                     names.append(name)
     except FileNotFoundError:
-        return _Listing([], [], [])
+        return _Listing([], [], [])  # lists, so that it equals an empty folder's
     except OSError as error:
         return _Listing(error=error.strerror)
 

@@ -15,7 +15,7 @@ from esmon.logs.points import Reader, Reread, Start
 
 MOST_PROBLEMS = 12
 MOST_SERIES = 100_000
-_MOST_OPEN, _BUNDLE_BYTES = 25, 3 << 19
+_MOST_OPEN, _BUNDLE_BYTES = 25, 3 << 19  # for the small files that are read together
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 

@@ -48,7 +48,7 @@ class Ledger:
                 if self._latest and name in self._latest.counts:
                     batches.append(self._latest)
                 batches.reverse()
-                while batches:
+                while batches:  # each is let go as soon as it is copied
                     column.extend(batches.pop().column(name), self.counts[name])
             return Column._make(self._columns[name].first(count))
 

@@ -69,11 +69,11 @@ def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_
         unread = deque(logs)
         while unread:
             LogFile.read_next(unread)
-        for path, file in zip(paths, logs, strict=True):
-            files[path] = file.contents
-            found.problems.extend(Problem(path, message) for message in file.problems)
-            if file.passed_over:
-                found.passed_over.append(Problem(path, file.passed_over))
+        for log in logs:
+            files[log.path] = log.contents
+            found.problems.extend(Problem(log.path, message) for message in log.problems)
+            if log.passed_over:
+                found.passed_over.append(Problem(log.path, log.passed_over))
         named += (
             naming.under(tree.root, files, sources.carded, sources.alone) if tree else naming.of_files(files)
         )

@@ -69,12 +69,9 @@ class Account(NamedTuple):
 @np.errstate(all="ignore")
 def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Account:
     verdict = judge(run, rule, declared_by(mail, True, run.restores_itself))
-
-    def series(name: str | None) -> Series | None:
-        return (run.series[name].current or None) if name else None
-
-    judged, training = series(verdict.metric.name if verdict.metric else None), series(verdict.training_loss)
-    rate, best, standing = series(verdict.learning_rate), verdict.best, verdict.standing
+    judged = run.current(verdict.metric.name if verdict.metric else None)
+    training, rate = run.current(verdict.training_loss), run.current(verdict.learning_rate)
+    best, standing = verdict.best, verdict.standing
     later = standing.best if standing and standing.best != best else None
     if later and best and later.step == best.step:  # a NaN that some framework keeps as its best
         later = None
@@ -83,7 +80,7 @@ def account_of(run: Run, rule: Rule, mail: Mail, sketch: bool = False) -> Accoun
         is_better = (standing.latest.value - best.value) * (1 if verdict.metric.mode == "min" else -1) < 0
         is_better &= math.isfinite(standing.latest.value)
         last_loses = Loss(0.0, 0.0) if is_better else Loss.between(best.value, standing.latest.value)
-    drawn = (judged, training, series(verdict.validation_loss)) if sketch else ()
+    drawn = (judged, training, run.current(verdict.validation_loss)) if sketch else ()
     return Account(
         run.name,
         str(run.path),

@@ -12,6 +12,7 @@ from esmon.series import Flags, Floats, Ints, Wholes
 
 _TIME_END = HEADER + 9  # a key and a double
 _FIELD = 8  # bytes: room for a key, and a varint below 2**49
+_HEAD = 32  # bytes: room for the header, the time and one such field
 
 
 class Heads(NamedTuple):
@@ -25,7 +26,7 @@ class Heads(NamedTuple):
 
 def read_heads(stretch: Stretch) -> Heads:
     starts, ends = stretch.bounds[:-1], stretch.bounds[1:] - CHECKSUM
-    heads = _rows(stretch, starts, 32)
+    heads = _rows(stretch, starts, _HEAD)
     steps, widths = _keyed_numbers(heads[:, _TIME_END:], heads[:, _TIME_END] == STEP)
     sizes = ends - starts
     sizes -= widths + _TIME_END

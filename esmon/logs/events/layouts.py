@@ -168,7 +168,8 @@ class Layouts:
                 start, end = stretch.bounds[index : index + 2].tolist()
                 event, changed = self._decode(stretch.block[start + HEADER : end - CHECKSUM].tobytes())
                 yield Single(stretch.offsets.item(index), event)
-                untried.update(filter(None, [changed]))
+                if changed:
+                    untried.add(changed)
                 idle = 0 if changed else idle + 1
                 at += 1 + idle * idle // thoroughness
             thoroughness *= 4

@@ -1,7 +1,6 @@
 """Whether a table's last line, which has no line end, was written to its end."""
 
 import re
-from statistics import median_low
 
 from esmon.logs.tables import cells
 
@@ -17,9 +16,9 @@ def is_whole_cell(last: str, above: list[str], mark: cells.DecimalMark | None) -
         return "e" in last.casefold() and len(last) >= len(above[-1])
     lengths = sorted(map(len, above))
     slack = _SLACK if lengths[0] < lengths[-1] or lengths[0] > 15 else 0
-    if re.search(r"e[-+]?\d\d$", last, re.I) or len(last) >= min(
-        median_low(lengths), max(_SHORTEST_TRUSTED, lengths[0] - slack)
-    ):
+    usual = lengths[(len(lengths) - 1) // 2]
+    long_enough = min(usual, max(_SHORTEST_TRUSTED, lengths[0] - slack))
+    if re.search(r"e[-+]?\d\d$", last, re.I) or len(last) >= long_enough:
         return True
     # Short, as a round number would be too. Take it only if it cannot pass for a new best.
     try:

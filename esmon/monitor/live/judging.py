@@ -49,7 +49,7 @@ class Judging:
             self._pinned = self.verdict.metric
 
     def evaluations(self, run: Run) -> Series | None:
-        return current(run, self.verdict.metric.name if self.verdict.metric else None)
+        return run.current(self.verdict.metric.name if self.verdict.metric else None)
 
     def pace(self, run: Run) -> float:
         """Seconds between the last evaluations, by the log's own clock."""
@@ -58,7 +58,7 @@ class Judging:
         return float(np.nan_to_num(np.sort(gaps)[len(gaps) // 2])) if len(gaps) else 0.0
 
     def last_step(self, run: Run) -> int | None:
-        known = filter(None, (self.evaluations(run), current(run, self.verdict.training_loss)))
+        known = filter(None, (self.evaluations(run), run.current(self.verdict.training_loss)))
         return max((int(series.steps[-1]) for series in known), default=None)
 
     def _by_pinned_metric(self, job: Occupant, rule: Rule, declared: Declared, now: float) -> Verdict | None:
@@ -76,7 +76,3 @@ class Judging:
             return True
         old, new = (len(each.series.get(metric.name, ())) for each in (earlier, run))
         return 0 < old == new and earlier.restarts == run.restarts
-
-
-def current(run: Run, name: str | None) -> Series | None:
-    return run.series[name].current if name and name in run.series else None

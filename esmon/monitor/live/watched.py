@@ -10,7 +10,7 @@ from esmon.judge.findings import in_order, stalled
 from esmon.judge.verdict import Declared, Finding
 from esmon.monitor.declared import declared_by
 from esmon.monitor.history import is_resumed_blindly, last_firing
-from esmon.monitor.live.judging import Judging, current
+from esmon.monitor.live.judging import Judging
 from esmon.monitor.live.occupant import Occupant
 from esmon.monitor.live.respite import Respite
 from esmon.monitor.snapshot import RunSnapshot, State
@@ -145,5 +145,5 @@ class Watched:
         """The series on which the stop that is due rests."""
         run, verdict = self.job.run, self._judging.verdict
         if rule.is_auto and finding_of(verdict, "diverged"):
-            return current(run, verdict.training_loss) or current(run, verdict.validation_loss)
+            return run.current(verdict.training_loss) or run.current(verdict.validation_loss)
         return self._judging.evaluations(run)
