@@ -103,6 +103,7 @@ class SlowPanel(Panel):
         super().__init__()
         self.picture: Picture | None = None
         self._stale = asyncio.Event()
+        self._is_owed = False  # a drawing that was asked for while it was hidden
 
     def show(self, picture: Picture | None) -> None:
         if picture != self.picture:
@@ -116,6 +117,11 @@ class SlowPanel(Panel):
     def redraw(self) -> None:
         self._stale.set()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._is_owed:  # when keys come fast, Textual may show it again with no event
+            self.redraw()
+        return super().render_lines(crop)
+
     def on_mount(self) -> None:
         self.run_worker(self._keep_fresh())
 
@@ -125,7 +131,9 @@ class SlowPanel(Panel):
     async def _keep_fresh(self) -> None:
         while await self._stale.wait():
             self._stale.clear()
-            if (size := self.size).area:
+            size = self.size
+            self._is_owed = not size.area
+            if size.area:
                 self._paint(await asyncio.to_thread(self._drawn, *size), size)
 
 
