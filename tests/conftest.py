@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from esmon import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+multiprocessing.set_forkserver_preload(["pytest", "torch._dynamo", "esmon.train"])  # slow, so done once
 
 
 @pytest.fixture

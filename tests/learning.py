@@ -1,9 +1,13 @@
 """What the harness's tests share: a tiny job, and ways to disturb it and to read its log."""
 
+import multiprocessing
+import os
 import random
+from itertools import count
 
 import numpy as np
 import torch
+from hardware import DEVICE
 from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset, TensorDataset
@@ -15,9 +19,9 @@ BATCHES = 4  # an epoch
 torch.set_num_threads(1)  # on a busy machine, threads spend their time waiting for each other
 
 
-def examples(count, seed):
+def examples(rows, seed):
     """One telling feature among many, so that a small network learns and then overfits."""
-    inputs = torch.randn(count, 21, generator=torch.Generator().manual_seed(seed))
+    inputs = torch.randn(rows, 21, generator=torch.Generator().manual_seed(seed))
     return TensorDataset(inputs[:, :20], (inputs[:, 0] + 0.7 * inputs[:, 20] > 0).long())
 
 
@@ -58,7 +62,7 @@ def run(logdir, model=None, *, make=sgd, schedule=None, train=None, val=None, at
         DataLoader(VALIDATION, 50) if val is None else val,
         logdir=logdir,
         scheduler=schedule and schedule(optimizer),
-        **{"device": "cpu", "epochs": 20, "loss_fn": cross_entropy, **options},
+        **{"device": DEVICE, "epochs": 20, "loss_fn": cross_entropy, **options},
     )
 
 
@@ -98,14 +102,24 @@ def creep(logdir, **options):
     return run(logdir, make=lambda weights: sgd(weights, 1e-4), evaluate_every=3, **options)
 
 
-def run_with_workers(logdir, signal_at=None, number=None):
-    """In a child process. The signal goes to the whole job, workers too, as Slurm's or a terminal's does."""
-    import os
+def run_with_workers(logdir, method, number=None, at_batch=None):
+    """In a child process. The signal goes to the whole job, workers too, as Slurm's or a terminal's does.
 
+    Each epoch has 8 batches of training and 11 of validation.
+    """
     os.setpgrp()
-    train = DataLoader(Jittered(), 8, shuffle=True, num_workers=1, multiprocessing_context="fork")
-    val = DataLoader(VALIDATION, 50, num_workers=1, persistent_workers=True, multiprocessing_context="fork")
+    multiprocessing.set_forkserver_preload(["torch._dynamo", "esmon.train"])
+    workers = {"num_workers": 1, "multiprocessing_context": method}
+    train = DataLoader(Jittered(), 8, shuffle=True, **workers)
+    val = DataLoader(VALIDATION, 10, persistent_workers=True, **workers)
+    batches = count(1)
+
+    def loss_fn(outputs, targets):
+        if next(batches) == at_batch:
+            os.killpg(0, number)
+        return cross_entropy(outputs, targets)
+
     try:
-        run(logdir, train=train, val=val, epochs=3, resume=True, at={signal_at: lambda: os.killpg(0, number)})
+        run(logdir, train=train, val=val, loss_fn=loss_fn, epochs=2, resume=True)
     except KeyboardInterrupt:
         raise SystemExit(130) from None

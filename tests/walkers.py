@@ -5,6 +5,7 @@ loss is the distance from 12. So the best comes after three epochs, and a weight
 """
 
 import torch
+from hardware import DEVICE
 from lightning.pytorch import LightningModule
 from lightning.pytorch import Trainer as LightningTrainer
 from torch.utils.data import DataLoader
@@ -48,8 +49,8 @@ class Wanderer(Walker):
 
 
 def fit_lightning(folder, model, *callbacks, resume=None, validation=None, **options):
-    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
-    options = {"max_epochs": 8, "log_every_n_steps": 2, **quiet, **options}
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": DEVICE}
+    options = {"devices": 1, "max_epochs": 8, "log_every_n_steps": 2, **quiet, **options}
     trainer = LightningTrainer(default_root_dir=folder, callbacks=list(callbacks), **options)
     train, single = (DataLoader(torch.zeros(n * trainer.world_size, 1)) for n in (BATCHES, 1))
     trainer.fit(model, train, validation or single, ckpt_path=resume)
@@ -82,7 +83,7 @@ def trainer_for(folder, model, *callbacks, sets=None, compute_metrics=None, **op
         str(folder),
         per_device_train_batch_size=1,
         logging_steps=2,
-        use_cpu=True,
+        use_cpu=DEVICE == "cpu",
         disable_tqdm=True,
         **options,
     )

@@ -1,20 +1,23 @@
 """Slurm, torchrun and Ctrl-C signal every process of a job. Its loaders' workers must spoil no save."""
 
+import atexit
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from multiprocessing import Pipe, parent_process
+from multiprocessing.connection import Connection, wait
 
-from esmon.control.signals import FATAL, is_main_thread
+from esmon.control.signals import ENDING, is_main_thread
 
 Start = Callable[[int], None]  # a `worker_init_fn`
 
 
 def shielded(own_start: Start | None) -> Start:
-    """A worker so started heeds its trainer's signals alone."""
-    return partial(_shield, os.getpid(), own_start)
+    """A worker so started heeds no signal that ends a job. It goes when its loader or its trainer does."""
+    return partial(_shield, _farewell(os.getpid()), own_start)
 
 
 @contextmanager
@@ -31,15 +34,26 @@ def deaths_ignored() -> Iterator[None]:
         signal.signal(signal.SIGCHLD, handler)
 
 
-def _shield(trainer: int, own_start: Start | None, worker: int) -> None:
-    def listen() -> None:
-        while signal.sigwaitinfo(FATAL).si_pid != trainer:
-            pass
+@cache
+def _farewell(trainer: int) -> Connection:
+    """Turns readable as the process exits. Python would send its workers SIGTERM, and wait for ever."""
+    heard, said = Pipe(duplex=False)
+    atexit.register(lambda: os.getpid() == trainer and said.send(None))
+    return heard
+
+
+def _shield(farewell: Connection, own_start: Start | None, number: int) -> None:
+    from torch.utils.data._utils import worker
+
+    def leave_with(trainer: int) -> None:
+        wait([farewell, trainer])
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "sigwaitinfo"):  # not on macOS
-        signal.pthread_sigmask(signal.SIG_BLOCK, FATAL)
-        threading.Thread(target=listen, daemon=True).start()
+    if trainer := parent_process():
+        for ending in ENDING:
+            signal.signal(ending, signal.SIG_IGN)
+        threading.Thread(target=leave_with, args=[trainer.sentinel], daemon=True).start()
+        # Torch's own watches the parent. By default that is Python's fork server, which the signal kills.
+        vars(worker)["ManagerWatchdog"] = parent_process
     if own_start:
-        own_start(worker)
+        own_start(number)

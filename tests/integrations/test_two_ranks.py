@@ -1,4 +1,4 @@
-"""Lightning and the Trainer on two gloo ranks. One pair of processes plays every scene: imports are slow."""
+"""Lightning and the Trainer on two ranks. One pair of processes plays every scene: imports are slow."""
 
 import json
 import multiprocessing
@@ -17,6 +17,8 @@ SHARDS = [[[4.0]], [[16.0, 16.0, 16.0], [4.0]]]
 def play(rank, root):
     import torch
     import torch.distributed as dist
+    from hardware import DEVICE, GPUS, share_one_gpu
+    from lightning.pytorch.strategies import DDPStrategy
     from walkers import At, Strider, Walker, Wanderer, fit_lightning, trainer_for
 
     from esmon.integrations import lightning, transformers
@@ -30,20 +32,24 @@ def play(rank, root):
         "MASTER_ADDR": "127.0.0.1",
     }
     os.environ.update({name: str(value) for name, value in place.items()})
-    dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=2)
+    share_one_gpu(rank)
+    backend = "nccl" if GPUS else "gloo"
+    dist.init_process_group(backend, f"file://{root}/meeting", rank=rank, world_size=2)
     seen = {}
 
     def orders(folder):
         return {} if rank else {13: cutting(folder, 0.5), 30: asking(folder)}
 
     def under_lightning(name, at, rule=None, kind=Walker, **options):
-        model, two = kind(at), {"devices": 2, "strategy": "ddp", "logger": False, "max_epochs": LONG}
+        devices = [torch.device(DEVICE, index % GPUS if GPUS else None) for index in (0, 1)]
+        two = {"devices": "auto", "strategy": DDPStrategy(parallel_devices=devices)}
+        model, two = kind(at), two | {"logger": False, "max_epochs": LONG}
         trainer = fit_lightning(root / name, model, lightning.EsmonCallback(rule=rule), **two | options)
         seen[name] = model.w.item(), trainer.global_step
 
     def under_trainer(name, at, rule=None, resume=None, **options):
         model, callback = Strider(), transformers.EsmonCallback(rule=rule)
-        options = {"num_train_epochs": LONG, "ddp_backend": "gloo", **options}
+        options = {"num_train_epochs": LONG, "ddp_backend": backend, **options}
         trainer = trainer_for(root / name, model, At(at), callback, **options)
         trainer.train(resume_from_checkpoint=resume)
         seen[name] = model.w.item(), trainer.state.global_step

@@ -112,7 +112,7 @@ def test_a_signalling_nan_beside_doubles_raises_no_warning(recwarn):
     nan = tensor("nan", 1, dtype="DT_FLOAT", tensor_content=struct.pack("<I", 0x7FA00000))
     reading = read(records([nan, tensor("wide", 1, dtype="DT_DOUBLE", double_val=[0.1])] * 100))
     assert ({point[2] for point in reading.points}, reading.doubles) == ({"nan", "0.1"}, {"wide"})
-    assert not recwarn
+    assert not recwarn.list
 
 
 def test_a_start_marker_lies_between_the_points_around_it():

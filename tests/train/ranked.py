@@ -1,4 +1,4 @@
-"""Jobs for torchrun to start: `ranked.py FOLDER DEVICE`. Each rank saves what it saw, for test_ranks.py."""
+"""Jobs for torchrun to start: `ranked.py FOLDER`. Each rank saves what it saw, for test_ranks.py."""
 
 import contextlib
 import os
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from hardware import share_one_gpu
 from learning import TEST, TRAIN, VALIDATION, network, run
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset
 
@@ -15,9 +16,10 @@ from esmon import cli
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 
-FOLDER, DEVICE, RANK = Path(sys.argv[1]), sys.argv[2], int(os.environ["RANK"])
+FOLDER, RANK = Path(sys.argv[1]), int(os.environ["RANK"])
 METRICS = {"median": lambda outputs, _: outputs[:, 0].median(), "rows": lambda _, targets: len(targets)}
 seen = {}
+share_one_gpu(RANK)
 
 
 class Stream(IterableDataset):
@@ -33,7 +35,7 @@ def job(name, model=None, **options):
     model = model or network()
     torch.manual_seed(RANK)
     options = {"train": shard(TRAIN, 8), "val": shard(VALIDATION, 7), "epochs": 4, **options}
-    result = run(FOLDER / name, model, device=DEVICE, metrics=METRICS, **options)
+    result = run(FOLDER / name, model, metrics=METRICS, **options)
     seen[name] = vars(result) | {"checkpoint": None, "weights": model.cpu().state_dict()}
 
 
@@ -54,16 +56,5 @@ try:
     job("padded")
 except EsmonError as error:
     seen["refusal"] = str(error)
-seen["status"] = cli.run(
-    [
-        "train",
-        str(FOLDER / "command"),
-        "--task",
-        str(FOLDER / "data.npz"),
-        "--epochs",
-        "2",
-        "--device",
-        DEVICE,
-    ]
-)
+seen["status"] = cli.run(["train", f"{FOLDER}/command", "--task", f"{FOLDER}/data.npz", "--epochs", "2"])
 torch.save(seen, FOLDER / f"rank{RANK}.pt")

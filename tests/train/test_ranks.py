@@ -12,11 +12,10 @@ from learning import TRAIN, VALIDATION, curves, measure, model_in, network, run
 from esmon.control.mailbox import Mailbox
 
 HERE = Path(__file__).parent
-two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 
 
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=two_gpus)])
-def launched(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def launched(tmp_path_factory):
     """One launch of ranked.py: its folder, what it printed, and what each rank saw."""
     folder = tmp_path_factory.mktemp("ranks")
     np.savez(folder / "data.npz", x=VALIDATION.tensors[0], y=VALIDATION.tensors[1])
@@ -26,7 +25,7 @@ def launched(request, tmp_path_factory):
         "PYTHONPATH": str(HERE.parent),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
-    command = [*torchrun, HERE / "ranked.py", folder, request.param]
+    command = [*torchrun, HERE / "ranked.py", folder]
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr
     return folder, done.stdout, [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]

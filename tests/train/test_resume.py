@@ -17,6 +17,7 @@ from esmon.control.mailbox import Mailbox
 from esmon.errors import EsmonError
 from esmon.settings import Rule
 
+FORKS = multiprocessing.get_context("forkserver")
 SETUPS = {
     "numpy schedule": lambda: {
         "schedule": partial(lr_scheduler.LambdaLR, lr_lambda=lambda n: np.exp(-n / 9))
@@ -33,14 +34,6 @@ SETUPS = {
     "patience": lambda: {"rule": Rule(patience=3, min_delta=1)},
     "rate cuts": lambda: {"rule": Rule(patience=1, min_delta=1, on_plateau="cut-lr")},
 }
-
-
-@pytest.fixture(scope="module")
-def forks():
-    """Children of one process that has done the slow imports."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["pytest", "torch._dynamo", "esmon.train"])
-    return context
 
 
 @pytest.mark.parametrize("setup", SETUPS.values(), ids=SETUPS)
@@ -76,25 +69,27 @@ def test_an_error_in_a_late_first_validation_loses_no_training(tmp_path, monkeyp
     assert curves(tmp_path / "broken") == curves(tmp_path / "whole")
 
 
-def test_a_signal_that_also_reaches_the_loaders_workers_loses_nothing(tmp_path, forks):
-    def status(name, *signalled):
-        child = forks.Process(target=learning.run_with_workers, args=(tmp_path / name, *signalled))
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_a_signal_that_also_reaches_the_loaders_workers_loses_nothing(tmp_path, method):
+    def status(name, *arguments):
+        child = FORKS.Process(target=learning.run_with_workers, args=(tmp_path / name, *arguments))
         child.start()
         child.join(120)
         child.kill()
         return child.exitcode
 
-    assert [status("broken", 10, signal.SIGTERM), status("broken", 9, signal.SIGINT)] == [143, 130]
-    assert [status("broken"), status("whole")] == [0, 0]
-    assert starts(tmp_path / "broken") == [11, 20]
+    assert status("broken", method, signal.SIGTERM, 9) == 143  # the workers must see the validation out
+    assert status("broken", "fork", signal.SIGINT, 3) == 130
+    assert [status("broken", "fork"), status("whole", "fork")] == [0, 0]
+    assert starts(tmp_path / "broken") == [9, 12]
     assert curves(tmp_path / "broken") == curves(tmp_path / "whole")
 
 
-def test_kill_9_at_50_random_moments_leaves_a_loadable_best_and_a_working_resume(tmp_path, forks):
+def test_kill_9_at_50_random_moments_leaves_a_loadable_best_and_a_working_resume(tmp_path):
     broken, dice, furthest = tmp_path / "broken", random.Random(0), 0
     for kill in range(50):
-        evaluations, evaluated = forks.Pipe(duplex=False)
-        child = forks.Process(target=learning.run_until_killed, args=(broken, evaluated))
+        evaluations, evaluated = FORKS.Pipe(duplex=False)
+        child = FORKS.Process(target=learning.run_until_killed, args=(broken, evaluated))
         child.start()
         evaluated.close()
         try:
