@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet
 INSTALLED := .venv/installed
 TOOLS := .venv/tools-installed
 
@@ -36,7 +36,7 @@ test-install:
 	PYTHON=$(PYTHON) tests/install.sh
 
 # pip compiles an ordinary install's bytecode, but not an editable one's.
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[train]'
 	$(BIN)/python -m compileall -q esmon

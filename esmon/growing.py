@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Arrays = Sequence[NDArray[Any]]
+type Arrays = Sequence[NDArray[Any]]
 
 
 class Growing:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from esmon.growing import Arrays, Growing
 
-Flags = NDArray[np.bool_]
-Ints = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type Ints = NDArray[np.int64]
 
 
 class Lineage:
@@ -29,7 +29,7 @@ class Lineage:
             known = self._flagged = cause, make()
         return known[1]
 
-    def without(self, columns: Arrays, flags: Flags) -> tuple[Arrays, "Lineage"]:
+    def without(self, columns: Arrays, flags: Flags) -> tuple[Arrays, Lineage]:
         """The points that are not flagged, and their own lineage."""
         with self._lock:
             if not self._pruned or not np.array_equal(flags[: len(self._pruned[0])], self._pruned[0]):

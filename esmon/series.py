@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from esmon.lineage import Lineage
 from esmon.settings import Mode
 
-Ints = NDArray[np.int64]
-Wholes = NDArray[np.signedinteger[Any]]  # 32 bits wide where that will do
-Floats = NDArray[np.floating[Any]]
-Flags = NDArray[np.bool_]
+type Ints = NDArray[np.int64]
+type Wholes = NDArray[np.signedinteger[Any]]  # 32 bits wide where that will do
+type Floats = NDArray[np.floating[Any]]
+type Flags = NDArray[np.bool_]
 WALL_CLOCK = "wall"
 NOT_SINCE_START = "no evaluation since the job last started"  # the commonest doubt
 
@@ -36,17 +36,17 @@ class Series:
     _lineage: Lineage | None = field(default=None, init=False)  # so that `replace` leaves it behind
 
     @classmethod
-    def of(cls, name: str, steps: Sequence[int] | Ints, values: Sequence[float] | Floats) -> "Series":
+    def of(cls, name: str, steps: Sequence[int] | Ints, values: Sequence[float] | Floats) -> Series:
         """A series that has no wall times and never restarted."""
         axis = np.asarray(steps, dtype=np.int64)
         return cls(name, axis, np.asarray(values) * 1.0, np.full(len(axis), np.nan), axis.astype(float))
 
     @property
-    def current(self) -> "Series":
+    def current(self) -> Series:
         """The points that no restart has superseded: the only ones that may be judged."""
         return self if self.superseded is None else self._kept
 
-    def descending_from(self, lineage: Lineage | None) -> "Series":
+    def descending_from(self, lineage: Lineage | None) -> Series:
         """For whoever has just made it, and knows that it begins with the points of earlier versions."""
         object.__setattr__(self, "_lineage", lineage)
         return self
@@ -58,7 +58,7 @@ class Series:
         return how.reduceat(self.values[: edges[-1]], edges[:-1])
 
     @cached_property
-    def _kept(self) -> "Series":
+    def _kept(self) -> Series:
         assert self.superseded is not None
         lineage = self._lineage
         columns = self.steps, self.values, self.times, self.moments
@@ -87,7 +87,7 @@ class Run:
     restores_itself: bool = False  # the framework loads its best weights at the end
     files: tuple[Path, ...] = ()
     modified: float | None = None  # the file system's time of the last write; for display only
-    problems: tuple["Problem", ...] = ()  # between its files
+    problems: tuple[Problem, ...] = ()  # between its files
 
     def current(self, name: str | None) -> Series | None:
         """The current points of a series, if it is there and has any."""

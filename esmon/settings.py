@@ -24,7 +24,7 @@ class Delta:
             raise EsmonError(f"min-delta must be zero or more, not {self}")
 
     @classmethod
-    def parse(cls, text: str) -> "Delta":
+    def parse(cls, text: str) -> Delta:
         """Read `0.001` or `0.1%`."""
         try:
             number = float(text.removesuffix("%"))

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from esmon.settings import Mode
 
-Split = Literal["train", "val", "test"]
-Kind = Literal["loss", "score", "lr", "other"]
+type Split = Literal["train", "val", "test"]
+type Kind = Literal["loss", "score", "lr", "other"]
 
 
 def listed(text: str) -> tuple[str, ...]:

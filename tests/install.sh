@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the last commit as users would, outside the checkout, and uses it. `make test-install` runs this.
-# The last part fetches the oldest torch that esmon supports, which is gigabytes on Linux.
+# It fetches the latest torch and the oldest that esmon supports, each gigabytes on Linux.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -26,7 +26,7 @@ light/bin/esmon audit logs --html page.html > /dev/null
 (light/bin/esmon demo 2>&1 || true) | grep "pip install"
 
 echo "From a git URL, with the train extra"
-environment full "$(grep ^torch== clone/constraints.txt)" "esmon[train] @ git+file://localhost$repo"
+environment full "esmon[train] @ git+file://localhost$repo"
 full/bin/esmon demo --plain | grep -c restored
 
 echo "Beside the oldest release of each dependency"

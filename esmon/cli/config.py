@@ -46,7 +46,7 @@ def parsed(given: Mapping[str, object]) -> dict[str, Any]:
         read, wanted = _READERS[name]
         try:
             values[name] = read(str(value))
-        except (ValueError, KeyError, ZeroDivisionError):
+        except ValueError, KeyError, ZeroDivisionError:
             raise EsmonError(f"{spelt(name)} must be {wanted}, not {value!r}") from None
     Rule(**values)
     return values

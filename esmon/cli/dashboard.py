@@ -27,7 +27,7 @@ _SCREEN_FLAGS = ("--auto-stop", "--ascii", "--plain")
 _SWITCH_SECONDS = 0.001  # a key passes through three threads, and each waits its turn while logs are read
 
 
-def open_dashboard(monitor: "Monitor", title: str, ascii: bool = False) -> int | None:
+def open_dashboard(monitor: Monitor, title: str, ascii: bool = False) -> int | None:
     is_named = set(monitor.paths) <= set(map(Path, sys.argv[1:]))  # the demo's folder is gone once it ends
     command = partial(plain_command, sys.argv[1:], monitor.rule) if is_named else None
     shell = Shell(parse_rule, lambda rule: save(rule, monitor.paths), command)

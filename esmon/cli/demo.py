@@ -63,7 +63,7 @@ def run(given: Namespace) -> int | None:
     return status
 
 
-def _close_after(jobs: "list[subprocess.Popen[bytes]]", monitor: "Monitor") -> None:
+def _close_after(jobs: list[subprocess.Popen[bytes]], monitor: Monitor) -> None:
     for job in jobs:
         job.wait()
     time.sleep(_LAST_LOOK_SECONDS)

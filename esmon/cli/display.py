@@ -12,7 +12,7 @@ def is_plain(asked: bool) -> bool:
 
 
 def show(
-    monitor: "Monitor", title: str, plain: bool, ascii: bool = False, has_hooks: bool = False
+    monitor: Monitor, title: str, plain: bool, ascii: bool = False, has_hooks: bool = False
 ) -> int | None:
     if is_plain(plain):
         _print_events(monitor, title, only_prints=not monitor.armed and not has_hooks)
@@ -22,7 +22,7 @@ def show(
     return open_dashboard(monitor, title, ascii=ascii)
 
 
-def _print_events(monitor: "Monitor", title: str, only_prints: bool) -> None:
+def _print_events(monitor: Monitor, title: str, only_prints: bool) -> None:
     from esmon.monitor.snapshot import Snapshot
     from esmon.report.outlet import Outlet
     from esmon.report.plain import Narrator

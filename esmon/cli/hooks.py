@@ -27,7 +27,7 @@ def declare(parser: ArgumentParser) -> None:
     )
 
 
-def opened(given: Namespace) -> "AbstractContextManager[Hooks | None]":
+def opened(given: Namespace) -> AbstractContextManager[Hooks | None]:
     if not given.on_stop and not given.on_finding:
         return nullcontext()
     from esmon.monitor.live.hooks import Hooks

@@ -49,7 +49,7 @@ def run(given: Namespace) -> int:
     return 0 if given.cancel or not given.wait else _wait(awaited, given.timeout)
 
 
-def _wait(awaited: "dict[Mailbox, Awaited]", timeout: float) -> int:
+def _wait(awaited: dict[Mailbox, Awaited], timeout: float) -> int:
     began, status = time.monotonic(), 0
     said = set()
     while awaited:

@@ -102,7 +102,7 @@ def run(given: Namespace) -> None:
         _report(result, given.logdir)
 
 
-def _report(result: "Result", logdir: Path) -> None:
+def _report(result: Result, logdir: Path) -> None:
     reason = f": {printable(result.reason)}" if result.reason else ""
     print(f"{'stopped' if result.stopped else 'finished'} at step {result.last_step}{reason}")
     if result.best_value is None:

@@ -81,7 +81,7 @@ class TrainingOptions:
     dropout: float | None = None
     optimizer: Literal["sgd", "adamw"] = "sgd"
     momentum: float = 0.9
-    schedule: "Schedule" = "constant"
+    schedule: Schedule = "constant"
     drop_at: list[int] = field(default_factory=list)
     drop_factor: float | None = None
     clip_norm: float | None = None
@@ -93,14 +93,14 @@ class TrainingOptions:
     compile: bool = False
 
     @classmethod
-    def of(cls, given: Namespace) -> "TrainingOptions":
+    def of(cls, given: Namespace) -> TrainingOptions:
         return cls(**{each.name: getattr(given, each.name) for each in fields(cls)})
 
     def __post_init__(self) -> None:
         if self.schedule != "step" and (self.drop_at or self.drop_factor is not None):
             raise EsmonError("--drop-at and --drop-factor need --schedule step")
 
-    def load_task(self, rule: Rule, label_noise: float = 0) -> "Task":
+    def load_task(self, rule: Rule, label_noise: float = 0) -> Task:
         from esmon.train import sources
 
         task = sources.load(self.task or "digits", self.width, label_noise)
@@ -108,7 +108,7 @@ class TrainingOptions:
             task = replace(task, judged_by=rule.metric, mode=None)
         return replace(task, mode=rule.mode or task.mode)
 
-    def recipe(self, batch_size: int, epochs: int, lr: float, weight_decay: float) -> "Recipe":
+    def recipe(self, batch_size: int, epochs: int, lr: float, weight_decay: float) -> Recipe:
         from esmon.train.recipe import Recipe
 
         drop_at = tuple(self.drop_at or DROP_AT) if self.schedule == "step" else ()

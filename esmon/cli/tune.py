@@ -58,10 +58,10 @@ def run(given: Namespace) -> None:
         if ranks.rank == 0:
             print(*lines, sep="\n", flush=True)
 
-    def train(recipe: "Recipe", folder: Path, test: bool) -> None:
+    def train(recipe: Recipe, folder: Path, test: bool) -> None:
         recipe.run(task, folder, rule, ranks, test=test, resume=True, **chosen.for_fit())
 
-    def show(trial: "Trial") -> None:
+    def show(trial: Trial) -> None:
         say(f"{trial.name:<16}{figures({'train/loss': trial.training_loss, trial.metric: trial.best})}")
 
     plan = shlex.join([*_words(replace(chosen, device=None), flags), "--epochs", str(epochs)])
@@ -92,7 +92,7 @@ def _words(chosen: TrainingOptions, flags: Mapping[str, object]) -> list[str]:
     return words
 
 
-def _table(stages: "Sequence[Stage]") -> list[str]:
+def _table(stages: Sequence[Stage]) -> list[str]:
     metric = stages[0].winner.metric
     lines = [_row("", "TRIAL", "LR", "DECAY", "BATCH", "TRAIN LOSS", metric, "SECONDS")]
     for stage in stages:
@@ -107,7 +107,7 @@ def _table(stages: "Sequence[Stage]") -> list[str]:
     return lines
 
 
-def _race(stage: "Stage") -> str:
+def _race(stage: Stage) -> str:
     if stage.target is None:
         return ""
     return f": seconds to reach {stage.target if stage.winner.mode == 'min' else -stage.target:.4g}"

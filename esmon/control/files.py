@@ -12,7 +12,7 @@ from pathlib import Path
 _CAREFUL = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 READ_LIMIT = 1 << 20
-Content = bytes | Callable[[BufferedWriter], object]  # or a function that streams it, for a large file
+type Content = bytes | Callable[[BufferedWriter], object]  # or a function that streams it, for a large file
 
 
 class Folder:

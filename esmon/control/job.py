@@ -1,7 +1,5 @@
 """A job's side of the stop protocol. Importing it loads next to nothing; opening a job loads the rest."""
 
-from __future__ import annotations
-
 from time import monotonic
 
 TYPE_CHECKING = False

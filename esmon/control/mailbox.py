@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from esmon.control.files import Folder
 from esmon.control.messages import Card, Cut, Cuts, Entry, Message, Receipt, Request, decode, encode
 
 STOP, PRIVATE = "STOP", ".esmon"
 CARD, RECEIPT, JOURNAL, LR_SCALE = "job.json", "receipt.json", "journal.jsonl", "lr_scale"
-_T = TypeVar("_T")
 
 
 class Stage(StrEnum):
@@ -83,7 +81,7 @@ class Mailbox:
             return Mail()
         problems: list[tuple[Path, str]] = []
 
-        def checked(read: Callable[[], _T], path: Path) -> _T | None:
+        def checked[T](read: Callable[[], T], path: Path) -> T | None:
             try:
                 return read()
             except (OSError, ValueError) as error:
@@ -186,7 +184,7 @@ class Mailbox:
         is_current = request.attempt in (None, mail.attempt)
         return is_current and mail.request.automatic and not request.automatic
 
-    def _read(self, kind: type[Message], name: str) -> Message | None:
+    def _read[M: Message](self, kind: type[M], name: str) -> M | None:
         data = self._private.read(self._prefix + name)
         return None if data is None else decode(kind, data)
 

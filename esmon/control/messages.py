@@ -4,8 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 FORMAT = 1
 Ending = Literal["stopped", "finished", "interrupted", "failed"]
@@ -87,7 +86,7 @@ class Entry:
     scale: float | None = None  # of a cut
 
 
-Message = TypeVar("Message", Request, Cut, Card, Receipt, Entry)
+type Message = Request | Cut | Card | Receipt | Entry
 
 
 def encode(message: Message) -> bytes:
@@ -96,7 +95,7 @@ def encode(message: Message) -> bytes:
     return json.dumps(json.loads(loose, parse_constant=lambda _: None)).encode() + b"\n"
 
 
-def decode(kind: type[Message], data: bytes) -> Message:
+def decode[M: Message](kind: type[M], data: bytes) -> M:
     """Unknown keys are passed over, so that later releases can add some. Raises ValueError on bad JSON."""
     try:
         found = json.loads(data, object_hook=_with_tuples)
@@ -117,7 +116,7 @@ def _with_tuples(value: Any) -> Any:
 def _fits(value: object, kind: Any) -> bool:
     """Anyone can write these files, so a value of the wrong type reads as absent."""
     origin, members = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
+    if origin is Union:
         return any(_fits(value, member) for member in members)
     if origin is Literal:
         return value in members
@@ -127,7 +126,7 @@ def _fits(value: object, kind: Any) -> bool:
         if not isinstance(value, tuple):
             return False
         kinds = members[:1] * len(value) if members[-1] is ... else members
-        return len(kinds) == len(value) and all(map(_fits, value, kinds))
+        return len(kinds) == len(value) and all(map(_fits, value, kinds, strict=True))
     if isinstance(value, int) and abs(value) >= 2**63:
         return False
     if kind is float:

@@ -109,7 +109,7 @@ def hold() -> None:
     _held = _held or []
 
 
-def _in_force(number: int) -> "signal._HANDLER":
+def _in_force(number: int) -> signal._HANDLER:
     handler = signal.getsignal(number)
     while isinstance(handler, _Handler) and handler._is_released:
         handler = handler._replaced[number]

@@ -36,7 +36,7 @@ class Keeping:
         After training: what was restored, and the file that holds it.
     """
 
-    _by_folder: ClassVar[dict[Path, "Keeping"]] = {}
+    _by_folder: ClassVar[dict[Path, Keeping]] = {}
 
     def __init__(
         self,

@@ -23,7 +23,7 @@ from esmon.integrations.unwinding import when_unwound
 from esmon.keeper import Best
 from esmon.settings import Mode, Rule
 
-Arrays = list[np.ndarray[Any, Any]]
+type Arrays = list[np.ndarray[Any, Any]]
 
 
 class EsmonCallback(Keeping, keras.callbacks.Callback):  # type: ignore[misc]

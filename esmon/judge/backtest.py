@@ -30,7 +30,7 @@ def backtest(
     if verdict.evaluations < LEAST_EVALUATIONS:
         raise Untestable(f"fewer than {LEAST_EVALUATIONS} evaluations")
     series, dialect = run.series[metric.name].current, DIALECTS[rule.like]
-    values, last = np.append(series.values, np.nan), len(series) - 1  # so that index -1, no best, is NaN
+    values, last = np.append(series.values, [np.nan]), len(series) - 1  # so that index -1, no best, is NaN
     exact = track(series.values, metric.mode, Delta(0)).best
     if exact[-1] < 0:
         raise Untestable(f"{metric.name} is never finite")

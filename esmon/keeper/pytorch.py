@@ -8,7 +8,7 @@ from dataclasses import asdict
 from io import BufferedWriter
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from esmon.keeper.best import Best, Misfit
 from esmon.keeper.ranks import ALONE, Ranks
 from esmon.keeper.renaming import rename, unparametrize
 
-T = TypeVar("T")
 _UNREADABLE = (OSError, EOFError, pickle.UnpicklingError, RuntimeError, LookupError, TypeError, ValueError)
 
 
@@ -31,14 +30,14 @@ class TorchRanks:
 
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
-        self._group = dist.new_group(backend="gloo")
+        self._group = cast(dist.ProcessGroup, dist.new_group(backend="gloo"))
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         box = [value]
         dist.broadcast_object_list(box, src=0, group=self._group)
         return box[0]
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         values = [value] * self.size
         dist.all_gather_object(values, value, group=self._group)
         return values
@@ -161,7 +160,7 @@ class RateCuts:
             group["lr"] = rate
 
 
-def to_host(state: T) -> T:
+def to_host[T](state: T) -> T:
     """A copy of nested state on the host, which further training cannot change."""
     if isinstance(state, Tensor):
         return cast(T, state.detach().to("cpu", copy=True))

@@ -1,11 +1,9 @@
 """The processes that train one model together."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar, cast
+from typing import Protocol, cast
 
 from esmon.errors import EsmonError
-
-T = TypeVar("T")
 
 
 class Ranks(Protocol):
@@ -17,27 +15,27 @@ class Ranks(Protocol):
     @property
     def size(self) -> int: ...
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         """Rank 0's value."""
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, by rank."""
 
 
 class Alone:
     rank, size = 0, 1
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         return value
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return [value]
 
 
 ALONE = Alone()
 
 
-def on_first(ranks: Ranks, task: Callable[[], T]) -> T:
+def on_first[T](ranks: Ranks, task: Callable[[], T]) -> T:
     """Run `task` on rank 0. Every rank gets its result, or its EsmonError, so that none is left waiting."""
     if ranks.size == 1:
         return task()

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 
 from esmon.control.signals import ENDING, is_main_thread
 
-Start = Callable[[int], None]  # a `worker_init_fn`
+type Start = Callable[[int], None]  # a `worker_init_fn`
 
 
 def shielded(own_start: Start | None) -> Start:
@@ -35,10 +35,10 @@ def deaths_ignored() -> Iterator[None]:
 
 
 @cache
-def _farewell(trainer: int) -> Connection:
-    """Turns readable as the process exits. Python would send its workers SIGTERM, and wait for ever."""
+def _farewell(pid: int) -> Connection:
+    """Turns readable as this process exits, when Python sends its workers SIGTERM and waits for them."""
     heard, said = Pipe(duplex=False)
-    atexit.register(lambda: os.getpid() == trainer and said.send(None))
+    atexit.register(said.send, None)
     return heard
 
 

@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".log", ".txt", ".dat", ".json", ".jso
 _SKIPPED_FOLDERS = frozenset(("__pycache__", "node_modules", "site-packages", "wandb"))
 _CONTROL_FOLDER = ".esmon"
 CARD = f"{_CONTROL_FOLDER}/job.json"
-Progress = Callable[[int, int], None]  # files read, and of how many
+type Progress = Callable[[int, int], None]  # files read, and of how many
 
 
 def no_readable_log(paths: Sequence[Path], causes: list[Problem]) -> EsmonError:

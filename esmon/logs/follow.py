@@ -19,8 +19,8 @@ _MOST_OPEN, _BUNDLE_BYTES = 25, 3 << 19  # for the small files that are read tog
 _FINGERPRINT = 256  # bytes, from each end of what has been read
 _AT_REST_SECONDS = 60
 
-Signature = tuple[int, int, int]
-Opened = tuple[BinaryIO, os.stat_result]
+type Signature = tuple[int, int, int]
+type Opened = tuple[BinaryIO, os.stat_result]
 
 
 def signature(path: str | Path) -> Signature | None:
@@ -78,7 +78,7 @@ class LogFile:
         return before != (self.contents, self.problems)
 
     @staticmethod
-    def read_next(unread: deque["LogFile"]) -> list["LogFile"]:
+    def read_next(unread: deque[LogFile]) -> list[LogFile]:
         """Take new files from the front, and read them: a large one, or small ones together for less."""
         opened: dict[LogFile, Opened | None] = {}
         bundle, size = [], 0

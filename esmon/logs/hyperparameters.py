@@ -15,7 +15,7 @@ FILES = (
     *("hparams.json", "args.json", "config.yaml", "config.yml", "config.json"),
 )
 LARGEST, MOST, DEEPEST = 256 << 10, 1000, 8
-Value = str | float | bool
+type Value = str | float | bool
 
 
 class Hyperparameters(Mapping[str, Value]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from esmon.logs.ledger import Contents
 from esmon.logs.points import RUN_SEPARATOR
 
-Files = Mapping[Path, Contents]
+type Files = Mapping[Path, Contents]
 
 
 class Member(NamedTuple):

@@ -34,7 +34,7 @@ class Library:
         self._runs_of: dict[Path, list[str]] = {}
 
     @classmethod
-    def read(cls, paths: Sequence[Path], tell: Progress | None = None) -> "Library":
+    def read(cls, paths: Sequence[Path], tell: Progress | None = None) -> Library:
         """Every run as it stands, in this process. Raises EsmonError unless there is at least one."""
         library = cls(paths, once=True)
         library.refresh(seconds=_TELL_SECONDS if tell else None)

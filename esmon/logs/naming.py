@@ -11,7 +11,7 @@ from esmon.logs.discovery import CARD
 from esmon.logs.grouping import group
 from esmon.logs.layout import Files, Layout
 
-Named = tuple[str, Layout]
+type Named = tuple[str, Layout]
 
 
 def under(root: Path, files: Files, carded: set[Path], alone: bool) -> Iterator[Named]:

@@ -30,7 +30,7 @@ class Part:
         return opened_at(self.contents)
 
     @property
-    def beginning(self) -> "Mark":
+    def beginning(self) -> Mark:
         return Mark(self, 0, max(self.opened, self.contents.first_time or 0))
 
     def column(self, name: str) -> Column:

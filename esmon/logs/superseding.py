@@ -13,7 +13,7 @@ from esmon.vocabulary import role_of
 
 MOST_RESTARTS = 1000  # the latest reach into other series; any fall still supersedes its own series' points
 _NEVER = np.iinfo(np.int64).max
-Cut = tuple[int, int]  # of so many first points, those from this step on are superseded
+type Cut = tuple[int, int]  # of so many first points, those from this step on are superseded
 
 
 class Restart(NamedTuple):

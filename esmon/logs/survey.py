@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from esmon.logs import naming
 from esmon.logs.assembly import assemble
@@ -20,28 +20,29 @@ from esmon.series import Problem, Run
 
 SHARE = 25  # files
 MOST_WORKERS = 8
-_T = TypeVar("_T")
-Share = list[tuple[Tree | None, list[Path]]]  # files under a folder that the user named, or named themselves
+type Share = list[
+    tuple[Tree | None, list[Path]]
+]  # files under a folder that the user named, or named themselves
 
 
-class Survey(NamedTuple, Generic[_T]):
-    results: list[tuple[str, Path, _T]]  # each run's name and path, and what was made of it
+class Survey[T](NamedTuple):
+    results: list[tuple[str, Path, T]]  # each run's name and path, and what was made of it
     problems: list[Problem]
     passed_over: list[Problem]  # the text files that are not logs, and why
 
 
-def survey(
-    paths: Sequence[Path], work: Callable[[Run], _T], progress: Progress | None = None
-) -> tuple[list[_T], list[Problem]]:
+def survey[T](
+    paths: Sequence[Path], work: Callable[[Run], T], progress: Progress | None = None
+) -> tuple[list[T], list[Problem]]:
     """`work` may run in another process, so keep its result small. Raises EsmonError if there is no run."""
     sources = Sources(paths)
     sources.scan()
 
-    def read(share: Share) -> Survey[_T]:
+    def read(share: Share) -> Survey[T]:
         return _read(share, sources, work)
 
     shares = list(_shares(sources))
-    parts: list[Survey[_T]] = []
+    parts: list[Survey[T]] = []
     done = list(accumulate(sum(len(files) for _, files in share) for share in shares))
     for part in _mapped(read, shares):
         if progress:
@@ -59,8 +60,8 @@ def survey(
     return [made for _, _, made in results], problems
 
 
-def _read(share: Share, sources: Sources, work: Callable[[Run], _T]) -> Survey[_T]:
-    found = Survey[_T]([], [], [])
+def _read[T](share: Share, sources: Sources, work: Callable[[Run], T]) -> Survey[T]:
+    found: Survey[T] = Survey([], [], [])
     contents: dict[Path, Contents] = {}
     named: list[naming.Named] = []
     for tree, paths in share:
@@ -110,7 +111,7 @@ def _shares(sources: Sources) -> Iterator[Share]:
         yield share
 
 
-def _overlap(parts: list[Survey[_T]]) -> bool:
+def _overlap[T](parts: list[Survey[T]]) -> bool:
     keys = [key for part in parts for key in {key for name, path, _ in part.results for key in (name, path)}]
     return len(set(keys)) < len(keys)
 
@@ -122,10 +123,10 @@ def _run_task(index: int) -> object:
     return _task(index)
 
 
-def _mapped(read: Callable[[Share], _T], shares: list[Share]) -> Iterator[_T]:
+def _mapped[T](read: Callable[[Share], T], shares: list[Share]) -> Iterator[T]:
     """Forked workers start at once, and only their results are pickled."""
     is_safe = sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
-    workers = min(len(os.sched_getaffinity(0)), len(shares) // 2, MOST_WORKERS) if is_safe else 1
+    workers = min(os.process_cpu_count() or 1, len(shares) // 2, MOST_WORKERS) if is_safe else 1
     if workers < 2:
         yield from map(read, shares)
         return

@@ -72,7 +72,7 @@ class Trace:
         return dict(zip(self._parts, pairwise(self._starts), strict=True))
 
     @cached_property
-    def _extents(self) -> tuple[Ints, Ints, Floats, Floats]:
+    def _extents(self) -> tuple[Ints, Ints, Floats | Ints, Floats | Ints]:
         """Each file's share: where it starts and ends, and its first and last moments."""
         starts, ends = np.array(self._starts[:-1]), np.array(self._starts[1:])
         return starts, ends, self.moments[starts], self.moments[ends - 1]

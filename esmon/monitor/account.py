@@ -26,7 +26,7 @@ class Loss(NamedTuple):
     share: float  # of the larger of the two
 
     @classmethod
-    def between(cls, better: float, worse: float) -> "Loss":
+    def between(cls, better: float, worse: float) -> Loss:
         if not math.isfinite(amount := abs(worse - better)):
             return cls(math.nan, 1.0)
         return cls(amount, amount and amount / max(abs(better), abs(worse)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from esmon.control.mailbox import Mail, Mailbox
 from esmon.errors import EsmonError
@@ -13,8 +13,6 @@ from esmon.logs.survey import survey
 from esmon.monitor.account import Account, Effort, account_of
 from esmon.series import Problem, Run
 from esmon.settings import Override, Rule, rule_for
-
-_T = TypeVar("_T")
 
 
 class Audit(NamedTuple):
@@ -59,16 +57,16 @@ def audit(
     return Audit(tuple(paths), rule, overrides, tuple(accounts), tuple(problems))
 
 
-def for_each_run(
+def for_each_run[T](
     paths: Sequence[Path],
     rule: Rule,
     overrides: tuple[Override, ...],
-    work: Callable[[Run, Rule, Mail], _T],
+    work: Callable[[Run, Rule, Mail], T],
     tell: Progress | None,
-) -> tuple[list[_T], list[Problem]]:
+) -> tuple[list[T], list[Problem]]:
     """What `work` makes of each run, under the run's own rule. It may be done in other processes."""
 
-    def worked(run: Run) -> tuple[_T, list[Problem], list[str] | None]:
+    def worked(run: Run) -> tuple[T, list[Problem], list[str] | None]:
         mail = Mailbox(run.path).read()
         made = work(run, rule_for(run.name, rule, overrides), mail)
         return made, [Problem(*problem) for problem in mail.problems], _names_instead(rule, run)

@@ -4,11 +4,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from esmon.errors import EsmonError
-
-_T = TypeVar("_T")
 
 
 class Orders:
@@ -21,9 +19,9 @@ class Orders:
     def are_waiting(self) -> bool:
         return not self._waiting.empty()
 
-    def give(self, work: Callable[[], _T]) -> Future[_T]:
+    def give[T](self, work: Callable[[], T]) -> Future[T]:
         """The future holds an EsmonError if the order could not be carried out."""
-        outcome: Future[_T] = Future()
+        outcome: Future[T] = Future()
         self._waiting.put((work, outcome))
         self.wake.set()
         return outcome

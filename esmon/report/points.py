@@ -9,7 +9,7 @@ from esmon.report.text import printable
 from esmon.series import Run, Series
 
 _ROWS_AT_ONCE = 1 << 16
-Piece = tuple[str, Series, slice]  # a run's name, and some of one of its series
+type Piece = tuple[str, Series, slice]  # a run's name, and some of one of its series
 
 
 def as_csv(runs: Iterable[Run]) -> Iterator[str]:

@@ -23,7 +23,7 @@ MOST_CLASSES = 10_000
 HELD_OUT = 0.2  # the share of the training rows that stands in for a missing split
 FEW_WEIGHTS = 50_000  # in the first layer
 SUFFIXES = {"train": ("_train", ""), "val": ("_val", "_valid", "_validation"), "test": ("_test",)}
-Pair = tuple[NDArray[Any], NDArray[Any]]  # inputs and targets
+type Pair = tuple[NDArray[Any], NDArray[Any]]  # inputs and targets
 _UNUSABLE = (OSError, EOFError, MemoryError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
 
 

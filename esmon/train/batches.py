@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from esmon.errors import EsmonError
 
-Forward = Callable[[nn.Module, Any], tuple[Any, Any]]  # a model and a batch, to outputs and targets
+type Forward = Callable[[nn.Module, Any], tuple[Any, Any]]  # a model and a batch, to outputs and targets
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 
 

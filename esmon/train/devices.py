@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map
 from esmon.errors import EsmonError
 from esmon.keeper import Ranks, pytorch
 
-Device = torch.device | str | None
+type Device = torch.device | str | None
 
 
 def choose(wanted: Device, model: nn.Module | None = None) -> torch.device:

@@ -35,7 +35,7 @@ class Distance:
                 self._bound.add_(norm, alpha=float(group["lr"]) * lr_scale)
 
     def figures(self) -> dict[str, float]:
-        parts = map(torch.dist, (part.data.cpu() for part in self._weights), self._start)
+        parts = map(torch.dist, (part.data.cpu() for part in self._weights), self._start, strict=False)
         figures = {"weights/distance": math.hypot(*map(float, parts))}
         if self.is_bounded:
             self._bound_so_far += self._bound.item()

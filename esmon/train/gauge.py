@@ -12,7 +12,7 @@ from torch import Tensor
 from esmon.keeper import Ranks
 
 MOST_STEPS_A_POINT = 100
-Log = Callable[[int, Mapping[str, float]], object]
+type Log = Callable[[int, Mapping[str, float]], object]
 
 
 class LossGauge:

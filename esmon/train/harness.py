@@ -187,7 +187,7 @@ def described(settings: Mapping[str, object]) -> bytes:
     return json.dumps(dict(settings), indent=1, default=str).encode() + b"\n"
 
 
-def _bar(course: Course, is_shown: bool | None) -> "tqdm[Any]":
+def _bar(course: Course, is_shown: bool | None) -> tqdm[Any]:
     """None: only on a terminal."""
     is_hidden = None if is_shown is None else not is_shown
     return tqdm(total=course.planned_steps, initial=course.step, unit="step", disable=is_hidden, leave=False)

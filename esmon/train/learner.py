@@ -18,7 +18,7 @@ from esmon.train.distance import Distance
 from esmon.train.schedule import Schedule
 from esmon.train.scoring import in_float32
 
-Precision = Literal["fp32", "bf16", "fp16"]
+type Precision = Literal["fp32", "bf16", "fp16"]
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 _NOTHING = nullcontext()
 
@@ -117,7 +117,7 @@ class Learner:
             counts = [examples_in(batch) for batch in batches]
             shares = [count / sum(counts) for count in counts]
             with self._unsynced():
-                losses = [*map(self._backward, batches[:-1], shares)]
+                losses = [*map(self._backward, batches[:-1], shares[:-1], strict=True)]
             loss = sum(losses, self._backward(batches[-1], shares[-1]))
         if self._scaler and (self._clip_norm or (self.distance and self.distance.is_bounded)):
             self._scaler.unscale_(self.optimizer)

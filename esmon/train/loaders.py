@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset, defa
 
 from esmon.keeper.workers import shielded
 
-Loader = Iterable[Any]
+type Loader = Iterable[Any]
 
 
 def length(loader: Loader) -> int | None:

@@ -14,7 +14,7 @@ from esmon.train.gauge import LossGauge
 from esmon.train.last import Last
 from esmon.train.learner import Learner
 
-OnEvaluation = Callable[[int, int, Mapping[str, float]], object]  # the epoch, the step and the scores
+type OnEvaluation = Callable[[int, int, Mapping[str, float]], object]  # the epoch, the step and the scores
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Loop:
     gauge: LossGauge
     last: Last
     keeper: Keeper
-    bar: "tqdm[Any]"
+    bar: tqdm[Any]
     followed: str  # the score that a ReduceLROnPlateau is given
     on_evaluation: OnEvaluation | None
 

@@ -14,7 +14,7 @@ from esmon.train.harness import Result, fit
 from esmon.train.randomness import seed_all
 from esmon.train.task import Paced, Task
 
-Schedule = Literal["constant", "step", "cosine"]
+type Schedule = Literal["constant", "step", "cosine"]
 
 
 @dataclass(frozen=True)

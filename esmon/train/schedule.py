@@ -6,7 +6,7 @@ from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLR
 
 from esmon.errors import EsmonError
 
-Interval = Literal["epoch", "step"]
+type Interval = Literal["epoch", "step"]
 
 
 class Schedule:

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from esmon.errors import EsmonError
 from esmon.keeper import Ranks
 
-Measure = Callable[[Any, Any], Any]  # outputs and targets, to a number
+type Measure = Callable[[Any, Any], Any]  # outputs and targets, to a number
 MOST_BYTES_KEPT = 4 << 30  # of outputs and targets, over all ranks
 IGNORED = -100  # torch's default label for padding
 _OTHER_WAYS = (
@@ -41,7 +41,7 @@ class Running(Protocol):
     def compute(self) -> Any: ...
 
 
-Metrics = Mapping[str, Measure | Running]
+type Metrics = Mapping[str, Measure | Running]
 
 
 def score(
@@ -144,7 +144,7 @@ def _joined(parts: list[Any]) -> Any:
 
     try:
         return parts[0] if len(parts) == 1 else tree_map(join, *parts)
-    except (RuntimeError, TypeError, ValueError):
+    except RuntimeError, TypeError, ValueError:
         raise EsmonError(
             f"the batches' outputs or targets are not tensors of like shapes: {_OTHER_WAYS}"
         ) from None
@@ -168,5 +168,5 @@ def in_float32(outputs: Any) -> Any:
 def _number(name: str, value: Any) -> float:
     try:
         return float(value)
-    except (RuntimeError, TypeError, ValueError):
+    except RuntimeError, TypeError, ValueError:
         raise EsmonError(f"{name} must be one number, not {str(value)[:60]!r}") from None

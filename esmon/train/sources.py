@@ -1,6 +1,7 @@
 """From the text of `--task` to a task."""
 
 import importlib
+import multiprocessing
 import sys
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def load(name: str, width: int | None = None, label_noise: float = 0) -> Task:
         raise EsmonError(f"cannot import {source}: {error}") from None
     if not callable(make):
         raise EsmonError(f"{source} has no function {function!r}")
+    # Or else each of a loader's workers would import them anew, in every epoch.
+    multiprocessing.set_forkserver_preload([__name__, module])
     seed_all(0)  # a random split must be the same on every rank, after a resume, and under any --seed
     if not isinstance(task := make(), Task):
         raise EsmonError(f"{name} must return an esmon.train.Task, not a {type(task).__name__}")

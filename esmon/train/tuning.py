@@ -8,7 +8,7 @@ from esmon.errors import EsmonError
 from esmon.train.recipe import Recipe
 from esmon.train.trials import Trial
 
-Run = Callable[[str, Recipe], Trial]
+type Run = Callable[[str, Recipe], Trial]
 FIRST_RATE, RATES = -2, range(-8, 3)  # powers of ten
 FIRST_DECAYS, DECAYS = range(-5, 0), range(-8, 2)
 RATE_TRIAL_SHARE, RATE_TRIAL_EPOCHS = 0.2, 5  # a rate shows itself early: its share of the epochs, at least

@@ -63,7 +63,7 @@ class Acts:
 
 
 class LiveActs(Acts):
-    def __init__(self, desk: Desk, monitor: "Monitor", shell: Shell) -> None:
+    def __init__(self, desk: Desk, monitor: Monitor, shell: Shell) -> None:
         super().__init__(desk, monitor, shell)
         self._monitor = monitor
 

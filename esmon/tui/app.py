@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 from rich.text import Text
 from textual import events
@@ -33,7 +32,6 @@ from esmon.tui.panel import Panel, fault
 
 REMARK_SECONDS, AGE_SECONDS = 5, 15
 NOT_WATCHING = "esmon is no longer watching, and will stop no job."
-_T = TypeVar("_T")
 
 
 class Dashboard(App[str], inherit_bindings=False):
@@ -136,8 +134,8 @@ class Dashboard(App[str], inherit_bindings=False):
         if text not in complaint.causes:
             complaint.causes.append(text)
 
-    def expect(self, outcome: Future[_T], then: Callable[[_T], object] | None = None) -> None:
-        def settle(done: asyncio.Future[_T]) -> None:
+    def expect[T](self, outcome: Future[T], then: Callable[[T], object] | None = None) -> None:
+        def settle(done: asyncio.Future[T]) -> None:
             with self._carrying_on():
                 result = done.result()
                 if then:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 from textual.containers import Container
 
@@ -15,8 +15,6 @@ from esmon.tui.line import Line
 
 if TYPE_CHECKING:
     from esmon.tui.dialogs.dialog import Dialog
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Desk(Protocol):
     @property
     def snapshot(self) -> Snapshot: ...
 
-    def open(self, dialog: "Dialog") -> None: ...
+    def open(self, dialog: Dialog) -> None: ...
 
     def close(self) -> None:
         """Close the dialog on top."""
@@ -43,7 +41,7 @@ class Desk(Protocol):
     def complain(self, text: str) -> None:
         """Show a failure, until the user has dismissed it."""
 
-    def expect(self, outcome: Future[_T], then: Callable[[_T], object] | None = None) -> None:
+    def expect[T](self, outcome: Future[T], then: Callable[[T], object] | None = None) -> None:
         """Wait for an order without holding up the screen, and complain if it fails."""
 
     def press(self, name: str) -> None: ...

@@ -11,7 +11,7 @@ from rich.style import Style
 from esmon.report.text import printable
 from esmon.tui.look import BOLD, DIM, FAINT, PLAIN
 
-Line = list[Segment]
+type Line = list[Segment]
 _cells = lru_cache(maxsize=1 << 13)(cell_len)  # each key measures the same words many times
 
 
@@ -109,7 +109,7 @@ def filled(lines: list[Line], height: int) -> list[Line]:
 def tabulate(rows: list[list[Line]], most: int = 32) -> list[Line]:
     """Cells in columns, each as wide as it needs up to `most`. The last one runs on."""
     widths = [min(max(map(length, column)), most) for column in zip(*rows, strict=True)]
-    return [join([*map(fit, row[:-1], widths), row[-1]], "  ") for row in rows]
+    return [join([*map(fit, row[:-1], widths[:-1], strict=True), row[-1]], "  ") for row in rows]
 
 
 def heading(title: str, width: int) -> Line:

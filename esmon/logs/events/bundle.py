@@ -14,7 +14,7 @@ from esmon.logs.events.framing import Single
 from esmon.logs.events.layouts import Layouts
 from esmon.logs.events.stretches import Stretch, record_bounds
 
-Records = list[Rows | Single]
+type Records = list[Rows | Single]
 
 
 @np.errstate(invalid="ignore")  # widening a signalling NaN would warn

@@ -45,7 +45,7 @@ class Rows(NamedTuple):
     times: Floats
     values: Floats
 
-    def select(self, which: Ints | Flags) -> "Rows":
+    def select(self, which: Ints | Flags) -> Rows:
         return Rows._make(column[which] for column in self)
 
 
@@ -73,6 +73,7 @@ class EventPoints:
         self._first_position = first_position
         self._requests = 0
 
+    @np.errstate(invalid="ignore")  # narrowing a signalling NaN would warn
     def column(self, name: str) -> Column:
         number = self._names.numbers[name]
         indices = self._indices(number)

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from esmon.logs.events.view import FileView
 
-Data = bytes | FileView
-Span = tuple[int, int]
-Number = tuple[float, str, int | None]  # a Scalar's value, format and place
+type Data = bytes | FileView
+type Span = tuple[int, int]
+type Number = tuple[float, str, int | None]  # a Scalar's value, format and place
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 

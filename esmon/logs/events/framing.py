@@ -54,7 +54,7 @@ class Framer:
                     self._seek_record(view, self._damaged_until)
                 if found := self._next(view):
                     yield found
-        except (_UnwrittenError, EOFError):
+        except _UnwrittenError, EOFError:
             return
 
     def _next(self, view: FileView) -> Stretch | Single | Damage | None:

@@ -1,6 +1,6 @@
 """Reads the opening fields of many records at once."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ def are_media(stretch: Stretch, ends: Ints, sizes: Ints) -> Flags:
         lengths, widths = _keyed_numbers(fields, media)
         media &= widths <= _FIELD
         at = at + widths
-        return at + lengths
+        return cast(Ints, at + lengths)
 
     fills_the_body = (enter(SUMMARY) == ends) & (enter(VALUE) == ends)
     at = enter(TAG)
@@ -60,7 +60,8 @@ def are_media(stretch: Stretch, ends: Ints, sizes: Ints) -> Flags:
 def _rows(stretch: Stretch, places: Ints, width: int) -> NDArray[np.uint8]:
     """Places too near the block's end give other bytes; no record that holds a scalar has such a place."""
     items = at_every_byte(stretch.block, f"V{width}")
-    return items[np.minimum(places, len(items) - 1)].view(np.uint8).reshape(-1, width)
+    rows: NDArray[np.uint8] = items[np.minimum(places, len(items) - 1)].view(np.uint8)
+    return rows.reshape(-1, width)
 
 
 def _keyed_numbers(fields: NDArray[np.uint8], wanted: Flags) -> tuple[Wholes, NDArray[np.uint8]]:

@@ -21,7 +21,7 @@ def can_hop(view: FileView, start: int, end: int, ahead: int = 0) -> bool:
     """
     try:  # plain bytes are quicker than a view, and an image's fields nearly always lie in the first few
         event: Event | None = decode(view[start : start + _END], HEADER, end - start - CHECKSUM)
-    except (IndexError, struct.error, MalformedError):
+    except IndexError, struct.error, MalformedError:
         event = event_in(view, start, end)
     if event is None or event.scalars or event.is_start:
         return False

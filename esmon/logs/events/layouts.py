@@ -10,7 +10,6 @@ it. Times, steps and values are then cut out as columns.
 import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +28,8 @@ _MAX_NAMES = 100_000
 _MIXER = 0x9E3779B97F4A7C15  # odd, with well-spread bits
 _FEW = 16  # so few records are quicker to decode one by one
 
-Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
-Words = NDArray[np.uint64]
-_T = TypeVar("_T", bound=np.generic)
+type Holes = tuple[tuple[int, str], ...]  # each value's distance from the body's end, and its struct format
+type Words = NDArray[np.uint64]
 
 
 class _Index:
@@ -85,7 +83,7 @@ class _Table:
         if (fitting := _where(fits)) is None:
             return None
 
-        def for_each_point(column: NDArray[_T]) -> NDArray[_T]:
+        def for_each_point[T: np.generic](column: NDArray[T]) -> NDArray[T]:
             chosen = column[records][fitting]
             return chosen.repeat(len(self._holes)) if len(self._holes) > 1 else chosen
 

@@ -24,7 +24,7 @@ _FIRST_STRIDE, _LONGEST_STRIDE = 8 << 20, 256 << 20
 _SINGLE_WEIGHT = 256  # roughly the memory of a decoded scalar
 _ROW = np.dtype({"names": Rows._fields, "formats": ["i8", "i8", "i8", "f8", "f8"]})
 
-Found = Stretch | Single | Damage
+type Found = Stretch | Single | Damage
 
 
 class _Learnt(threading.local):
@@ -75,7 +75,7 @@ class EventReader:
         yield from self._read_to(file, size)
 
     @staticmethod
-    def read_ahead(readers: Sequence["EventReader"], files: Sequence[BinaryIO], sizes: Sequence[int]) -> None:
+    def read_ahead(readers: Sequence[EventReader], files: Sequence[BinaryIO], sizes: Sequence[int]) -> None:
         """Give new readers a start on their small files. Any may be left as it was."""
         layouts = _learnt.layouts()
         for reader, size, records in zip(readers, sizes, read_bundle(files, sizes, layouts), strict=False):

@@ -28,7 +28,7 @@ class Stretch(NamedTuple):
     offsets: Ints  # where each starts in the file
 
     @classmethod
-    def of(cls, block: NDArray[np.uint8], bounds: Ints, offset: int) -> "Stretch":
+    def of(cls, block: NDArray[np.uint8], bounds: Ints, offset: int) -> Stretch:
         """The records that open a block, which was read at that offset."""
         return cls(block[: bounds[-1]], bounds, bounds[:-1] + offset)
 

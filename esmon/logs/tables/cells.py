@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 from unicodedata import normalize
 
-DecimalMark = Literal[".", ","]
+type DecimalMark = Literal[".", ","]
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "#na#", "<na>", "null", "none", "-", "--", "–", "—"))
 _WRAPPED = re.compile(

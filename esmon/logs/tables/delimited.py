@@ -16,7 +16,7 @@ from esmon.logs.tables.tail import is_whole_cell
 BULK_BYTES = 1 << 20  # from here on, importing polars pays
 _RECENT_ROWS = 50
 _SAMPLE_BYTES = 1 << 16
-Complain = Callable[[int, str], None]
+type Complain = Callable[[int, str], None]
 
 
 class Delimited:

@@ -16,7 +16,7 @@ from esmon.series import Ints
 from esmon.vocabulary import role_of
 
 DEEPEST = 32
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 class JsonLines:
@@ -47,7 +47,7 @@ def record_in(line: str) -> Record | None:
         except ValueError:  # it refuses lone surrogates, which Python writes for a file name or a cut emoji
             found = json.loads(line)
         return flattened(found) if isinstance(found, dict) else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -124,7 +124,7 @@ def _number(name: str, value: object) -> float | None:
             return float(value)
         if type(value) is str and len(value) < 100:
             return cells.moment(value) if key_of(name) in TIMES else cells.number(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     return None
 

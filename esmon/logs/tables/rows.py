@@ -34,7 +34,7 @@ class TablePoints:
         at = slice(None) if len(rows) == len(self._steps) else rows
         return Column(self._steps[at], values, self._times[at], rows + self._first_row)
 
-    def followed_by(self, later: "TablePoints") -> "TablePoints | None":
+    def followed_by(self, later: TablePoints) -> TablePoints | None:
         shift = len(self._steps)
         if later._first_row != self._first_row + shift:  # rows with no point lay between
             return None

@@ -9,7 +9,7 @@ from esmon.control.messages import Entry
 from esmon.monitor.history import open_request
 from esmon.monitor.snapshot import RunSnapshot, State
 
-Kind = Literal["stop", "finding"]
+type Kind = Literal["stop", "finding"]
 
 
 @dataclass(frozen=True)

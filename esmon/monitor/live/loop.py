@@ -29,7 +29,7 @@ class Monitor:
         armed: bool = False,
         poll: float | None = None,
         overrides: tuple[Override, ...] = (),
-        hooks: "Hooks | None" = None,
+        hooks: Hooks | None = None,
         only_for: Callable[[RunSnapshot], bool] | None = None,
     ) -> None:
         """`poll`: look every so many seconds, and do without file notifications.

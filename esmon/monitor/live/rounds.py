@@ -28,7 +28,7 @@ class Rounds:
         roster: Roster,
         orders: Orders,
         overrides: tuple[Override, ...],
-        hooks: "Hooks | None",
+        hooks: Hooks | None,
         only_for: Callable[[RunSnapshot], bool] | None,
     ) -> None:
         self._roster, self._orders, self._overrides = roster, orders, overrides

@@ -55,7 +55,7 @@ class Watched:
         doubt = self._doubt(rule, mail, now) if alive else None
         return self._snapshot_of(rule, mail, alive, doubt)
 
-    def twin(self) -> "Watched":
+    def twin(self) -> Watched:
         """A copy to look at under another rule, on any thread, with no effect on this one."""
         twin = copy(self)
         twin.job, twin._judging, twin._respite = copy(self.job), copy(self._judging), copy(self._respite)

@@ -18,7 +18,7 @@ class Scale:
     log: bool = False
 
     @classmethod
-    def over(cls, low: float, high: float, log: bool = False) -> "Scale":
+    def over(cls, low: float, high: float, log: bool = False) -> Scale:
         """A range too narrow to divide up is widened around its middle."""
         low, high = (min(max(end, TINY if log else -HUGE), HUGE) for end in (low, high))
         size = max(abs(low), abs(high))

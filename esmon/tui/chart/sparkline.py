@@ -23,7 +23,7 @@ def sparkline(values: Floats, width: int, style: Style, lower_is_better: bool) -
     buckets = thin(values, split_evenly(len(values), width))
     shown = buckets.low if lower_is_better else buckets.high
     finite = shown[np.isfinite(shown)]
-    low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0, 0)
     levels = Scale.over(low, high, log=lower_is_better and low > 0).place(shown, len(BARS))
     cells = (
         BARS[int(level)] if np.isfinite(last) else BROKEN

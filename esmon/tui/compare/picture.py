@@ -40,7 +40,7 @@ class Comparison:
         ranked = race.ranked(until)
         # The leaders are drawn. They keep their colours as the ranking changes.
         drawn = sorted((entrant for entrant, _ in ranked[: len(COLOURS)]), key=lambda e: e.number)
-        signs = dict(zip(drawn, map(Segment, ascii_uppercase, COLOURS), strict=False))
+        signs = dict(zip(drawn, map(Segment, ascii_uppercase, COLOURS, strict=False), strict=False))
         looks = {entrant: signs[entrant] for entrant, _ in ranked if entrant in signs}
         listed = max(height * 2 // 5, 1)
         table = self._ranking(race, ranked[:listed], until, looks, width)

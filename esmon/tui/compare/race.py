@@ -20,7 +20,7 @@ class Entrant:
     series: Series
     x: Ints | Floats
 
-    def by_time(self) -> "Entrant | None":
+    def by_time(self) -> Entrant | None:
         """None if its log has no times."""
         seconds = seconds_of(self.run, self.series)
         return None if seconds is None else replace(self, x=seconds)

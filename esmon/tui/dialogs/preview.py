@@ -8,7 +8,7 @@ from esmon.settings import Rule
 from esmon.tui.desk import Desk
 from esmon.tui.feed import Source
 
-Runs = tuple[RunSnapshot, ...]
+type Runs = tuple[RunSnapshot, ...]
 REST = 4  # times as long as the last preview took, before the same rule is tried on newer logs
 
 

@@ -167,4 +167,4 @@ def _row(before: RunSnapshot, after: RunSnapshot, width: int) -> list[Line]:
         return text(new[0].text, DIM) if old == new else [*text(f"{old[0].text} → ", DIM), *new]
 
     name = text(shorten(after.run.name, width // 4), BOLD)
-    return [name, *map(change, cells(before), cells(after))]
+    return [name, *map(change, cells(before), cells(after), strict=True)]

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from esmon.monitor.snapshot import RunSnapshot
 
-Settings = Mapping[str, str | float | bool]
+type Settings = Mapping[str, str | float | bool]
 _COMPARISON = re.compile(r"(.+?)(<=|>=|!=|=|<|>)(.*)")
 _SIGNS = {
     "<=": operator.le,

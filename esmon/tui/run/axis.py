@@ -16,7 +16,7 @@ class Axis:
     by_time: bool
 
     @classmethod
-    def of(cls, run: RunSnapshot, main: Series, by_time: bool) -> "Axis":
+    def of(cls, run: RunSnapshot, main: Series, by_time: bool) -> Axis:
         """By step, whatever was asked, where the log has no times."""
         return cls(run, main, by_time and seconds_of(run, main) is not None)
 

@@ -25,11 +25,11 @@ class Lens:
     def smoothing_label(self) -> str:
         return f"smoothed {self.share:.0%}" if self.smoothing else ""
 
-    def smoother(self) -> "Lens":
+    def smoother(self) -> Lens:
         """After the smoothest comes none."""
         return replace(self, smoothing=(self.smoothing + 1) % len(SMOOTHING))
 
-    def on_other_axis(self) -> "Lens":
+    def on_other_axis(self) -> Lens:
         return replace(self, by_time=not self.by_time)
 
     def window(self, low: float, high: float, centre: float | None) -> Scale:
