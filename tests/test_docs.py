@@ -236,8 +236,7 @@ def test_the_callback_for_hugging_face():
 @pytest.mark.filterwarnings("ignore")
 def test_the_callback_for_keras(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
-    import keras
-
+    keras = pytest.importorskip("keras")
     add, load = callback_snippets("keras")
     trained, loaded = (
         keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, None, False, "zeros")]) for _ in range(2)

@@ -5,6 +5,7 @@ import pytest
 from jobs import asking, cutting, ending_of, logged, mail_of, preempt, raising, the_run
 
 os.environ["KERAS_BACKEND"] = "torch"
+pytest.importorskip("keras")
 import keras
 
 from esmon.errors import EsmonError

@@ -18,7 +18,7 @@ os.environ.setdefault("KERAS_BACKEND", "torch")
 
 
 def keras(values, mode, patience, delta, warmup):
-    from keras.callbacks import EarlyStopping
+    EarlyStopping = pytest.importorskip("keras").callbacks.EarlyStopping
 
     callback = EarlyStopping("m", delta, patience, mode=mode, start_from_epoch=warmup)
     callback.set_model(model := SimpleNamespace(stop_training=False))

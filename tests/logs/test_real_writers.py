@@ -97,7 +97,7 @@ def test_lightning(tmp_path, logger):
 
 @pytest.mark.filterwarnings("ignore")
 def test_keras(tmp_path):
-    import keras
+    keras = pytest.importorskip("keras")
 
     follower = Follower(tmp_path)
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])

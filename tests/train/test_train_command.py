@@ -24,6 +24,17 @@ def make():
 def nothing():
     pass
 """
+WITH_WORKERS = """
+from dataclasses import replace
+
+print("imported", flush=True)
+
+def collate(rows):
+    return torch.utils.data.default_collate(rows)
+
+def loaded():
+    return replace(make(), loader_options={"num_workers": 1, "collate_fn": collate})
+"""
 
 
 def test_the_default_job_peaks_late_enough_to_watch_and_then_overfits(tmp_path, esmon):
@@ -102,6 +113,13 @@ def test_a_task_of_ones_own_is_found_in_the_working_folder_or_by_its_file(tmp_pa
     assert Mailbox(tmp_path / "a").read().receipt.restored_value < 1e-3
     assert "must return an esmon.train.Task" in esmon("train", "c", "--task", "my_sums:nothing")[2]
     assert "argument named dropout" in esmon("train", "c", "--task", "my_sums:make", "--dropout", 0.5)[2]
+
+
+def test_workers_do_not_import_the_task_anew_in_each_epoch(tmp_path):
+    (tmp_path / "my_sums.py").write_text(OWN_TASK + WITH_WORKERS)
+    command = [sys.executable, "-m", "esmon", "train", "a", "--task", "my_sums:loaded", "--epochs", "2"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.count("imported") <= 2  # by the trainer and by the fork server
 
 
 @pytest.mark.parametrize(
