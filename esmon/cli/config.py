@@ -80,13 +80,13 @@ def save(rule: Rule, logs: Sequence[Path]) -> Path:
     """Write the rule where `load` finds it, keeping the file's comments and overrides."""
     import tomlkit
 
-    from esmon.control.files import Folder
+    from esmon.control.files import Folder, is_absent
 
     path = _find(logs)[0].resolve()
     if _is_run_folder(path.parent, logs):
         raise EsmonError(f"{path.parent} is a run's folder, and settings are never read from one")
     with _blaming(path):
-        document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+        document = tomlkit.parse("" if is_absent(path) else path.read_text("utf-8-sig"))
         table: Any = document["tool"]["esmon"] if path.name == PROJECT_FILE else document
         for name, value in vars(rule).items():
             if name != spelt(name):

@@ -111,6 +111,15 @@ class Folder:
                     os.unlink(draft, dir_fd=folder)
 
 
+def is_absent(path: Path) -> bool:
+    """Whether it is surely not there. `Path.exists` would also deny a file that the disk fails to show."""
+    try:
+        path.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 @contextmanager
 def _plain_file(folder: int, name: str, flags: int) -> Iterator[int]:
     file = os.open(name, flags | _CAREFUL, 0o666, dir_fd=folder)

@@ -9,7 +9,7 @@ from typing import Any
 
 from esmon.control import signals
 from esmon.control.cuts import next_scale
-from esmon.control.files import Folder
+from esmon.control.files import Folder, is_absent
 from esmon.control.job import Job
 from esmon.control.messages import Request
 from esmon.errors import EsmonError
@@ -122,7 +122,7 @@ class Desk:
 
     def _adopt_best(self) -> None:
         path = self._logdir / self._weights.filename
-        if not path.exists():
+        if is_absent(path):
             return
         self.snapshot, best = self._weights.read(path)
         if self._metric not in (None, best.metric) or self._mode not in (None, best.mode):

@@ -5,7 +5,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from esmon.control.files import Folder
+from esmon.control.files import Folder, is_absent
 from esmon.control.mailbox import Mailbox
 from esmon.control.messages import Receipt
 from esmon.keeper.best import Best, Weights
@@ -22,7 +22,7 @@ def carry_over(
     run's, or this run branches off from one that has ended.
     """
     source = old / weights.filename
-    if os.path.lexists(new / weights.filename) or not source.is_file():
+    if os.path.lexists(new / weights.filename) or is_absent(source):
         return
     mail, mailbox = Mailbox(old).read(), Mailbox(new)
     has_ended = mail.receipt and mail.receipt.state in ("stopped", "finished")

@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from esmon.control.files import Folder
+from esmon.control.files import Folder, is_absent
 from esmon.errors import EsmonError
 from esmon.keeper import Keeper, Ranks, on_first, refuse_if_alive, writing_to
 from esmon.keeper.pytorch import resuming_from, to_host, write
@@ -66,7 +66,7 @@ class Last:
         self._cost = self._saved_at - began
 
     def _read(self) -> dict[str, Any] | None:
-        if not self._path.exists():
+        if is_absent(self._path):
             return None
         with resuming_from(self._path) as state:
             return state

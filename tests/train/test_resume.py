@@ -138,3 +138,13 @@ def test_a_damaged_checkpoint_is_named(tmp_path, name, kept):
     (tmp_path / name).write_bytes(data[: int(kept * len(data))])
     with pytest.raises(EsmonError, match=f"cannot resume from .*{name}"):
         run(tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("name", ["best.pt", "last.pt"])
+def test_a_checkpoint_that_the_disk_fails_to_show_is_not_taken_for_absent(tmp_path, name):
+    run(tmp_path, epochs=1)
+    (tmp_path / name).unlink()
+    (tmp_path / name).symlink_to(name)  # its `stat` fails, as a stale handle's does on NFS
+    with pytest.raises(EsmonError, match=f"cannot resume from .*{name}: OSError"):
+        run(tmp_path, resume=True)
+    assert starts(tmp_path) == []

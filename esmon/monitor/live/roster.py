@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from esmon.control.files import is_absent
 from esmon.logs.library import Library
 from esmon.monitor.live.watched import Watched
 from esmon.series import Run
@@ -68,7 +69,7 @@ class Roster:
                 if (path := watched.job.run.path) not in paths:
                     watched.job.see_log(Run(name, path, {}, 0), now)
                 self._gone[path] = watched
-        self._gone = {path: watched for path, watched in self._gone.items() if path.exists()}
+        self._gone = {path: watched for path, watched in self._gone.items() if not is_absent(path)}
         self.watched = {name: kept.get(name) or self._admit(run, now) for name, run in runs.items()}
         self._by_control_file = {
             os.fspath(path): w for w in self.watched.values() for path in w.job.mailbox.paths
