@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import random
+import time
 from itertools import count
 
 import numpy as np
@@ -117,6 +118,7 @@ def run_with_workers(logdir, method, number=None, at_batch=None):
     def loss_fn(outputs, targets):
         if next(batches) == at_batch:
             os.killpg(0, number)
+            time.sleep(0.5)  # a fork server that has torch loaded is slow to die
         return cross_entropy(outputs, targets)
 
     try:
