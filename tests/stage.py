@@ -100,8 +100,8 @@ def staged(root):
             with suppress(psutil.NoSuchProcess):
                 for child in psutil.Process(process.pid).children(True) if process.poll() is None else ():
                     child.kill()
-            process.kill()
-            process.wait()
+            with process:  # which waits for it, and closes its pipes
+                process.kill()
 
 
 @pytest.fixture
