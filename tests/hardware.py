@@ -1,11 +1,11 @@
-"""The tests' jobs train on a GPU where there is one. An empty CUDA_VISIBLE_DEVICES keeps them on the CPU."""
+"""Where the tests' jobs train: on the CPU, or with TEST_DEVICE=cuda on one GPU or two."""
 
 import os
 
 import torch
 
-GPUS = torch.cuda.device_count()  # unlike `is_available`, this leaves the process free to fork
-DEVICE = "cuda" if GPUS else "cpu"
+DEVICE = os.environ.get("TEST_DEVICE", "cpu")
+GPUS = torch.cuda.device_count() if DEVICE == "cuda" else 0  # counting leaves the process free to fork
 
 
 def share_one_gpu(rank):

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from hardware import share_one_gpu
+from hardware import DEVICE, share_one_gpu
 from learning import TEST, TRAIN, VALIDATION, network, run
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Subset
 
@@ -56,5 +56,6 @@ try:
     job("padded")
 except EsmonError as error:
     seen["refusal"] = str(error)
-seen["status"] = cli.run(["train", f"{FOLDER}/command", "--task", f"{FOLDER}/data.npz", "--epochs", "2"])
+options = ["--task", f"{FOLDER}/data.npz", "--epochs", "2", "--device", DEVICE]
+seen["status"] = cli.run(["train", f"{FOLDER}/command", *options])
 torch.save(seen, FOLDER / f"rank{RANK}.pt")
