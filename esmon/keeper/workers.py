@@ -36,7 +36,10 @@ def deaths_ignored() -> Iterator[None]:
 
 @cache
 def _farewell(pid: int) -> Connection:
-    """Turns readable as this process exits, when Python sends its workers SIGTERM and waits for them."""
+    """Turns readable as this process exits, when Python sends its workers SIGTERM and waits for them.
+
+    `pid` only keys the cache: a forked trainer needs a pipe of its own.
+    """
     heard, said = Pipe(duplex=False)
     atexit.register(said.send, None)
     return heard

@@ -20,9 +20,8 @@ from esmon.series import Problem, Run
 
 SHARE = 25  # files
 MOST_WORKERS = 8
-type Share = list[
-    tuple[Tree | None, list[Path]]
-]  # files under a folder that the user named, or named themselves
+# Files under a folder that the user named, or named themselves.
+type Share = list[tuple[Tree | None, list[Path]]]
 
 
 class Survey[T](NamedTuple):
